@@ -1,0 +1,10 @@
+"""forge learns the structure behind data, and then obeys it.
+
+Importing it is quick: torch is loaded by the first call that needs it.
+"""
+
+from forge.api import fit, load, predict, prepare, resume, train
+from forge.errors import InputError
+from forge.runs.folder import Run
+
+__all__ = ["InputError", "Run", "fit", "load", "predict", "prepare", "resume", "train"]

@@ -1,0 +1,23 @@
+"""Settings of the product and of its axiom losses."""
+
+from dataclasses import dataclass
+
+from forge.settings import Settings, setting
+
+AXIOMS = ("associativity", "identity", "inverse", "commutativity")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProductSettings(Settings):
+    dim: int = setting(64, "Dimension d of the fibers.", minimum=1, maximum=4096)
+    rank: int = setting(8, "Rank R of the product, which has R·d rank-one terms.", minimum=1, maximum=1024)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AxiomSettings(Settings):
+    associativity_weight: float = setting(0.0, "Weight of (ab)c = a(bc).", minimum=0, per_member=True)
+    identity_weight: float = setting(0.0, "Weight of ea = ae = a.", minimum=0, per_member=True)
+    inverse_weight: float = setting(0.0, "Weight of aa⁻¹ = a⁻¹a = e.", minimum=0, per_member=True)
+    commutativity_weight: float = setting(0.0, "Weight of ab = ba.", minimum=0, per_member=True)
+    algebra_start: float = setting(1.0, "Factor on all axiom losses at step 0.", minimum=0, per_member=True)
+    algebra_end: float = setting(0.1, "That factor at the last step; linear between.", minimum=0, per_member=True)

@@ -1,0 +1,149 @@
+"""The public functions. Each command is a thin call of one of them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from forge.apps import App
+from forge.errors import DamagedFileError, InputError, suggest
+from forge.registry import APPS
+from forge.runs.folder import Run, locked, new_run
+from forge.runs.resolve import resolve
+from forge.runs.settings import RunSettings
+from forge.settings import declarations
+from forge.training.extras import Extras
+from forge.training.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from forge.training.fit import Fit
+    from forge.training.task import Task
+
+log = logging.getLogger("forge")
+RunPath = str | PathLike[str]
+
+
+def load_app(name: str) -> App:
+    app = APPS.load(name)()
+    if not isinstance(app, App):
+        raise InputError(f"`forge-app {name}` trains nothing, so it has no runs.")
+    return app
+
+
+def train(app: str, /, **options: Any) -> Run:
+    """Do what `forge-app APP` does. Options are the app's settings, and the objects of `Extras`."""
+    extras, given = Extras.split_from(options)
+    entry = load_app(app)
+    settings = resolve(app, entry, given, extras.names())
+    with new_run(app, settings) as run:
+        _execute(run, entry, settings, extras)
+    return run
+
+
+def resume(run: RunPath, /, device: str | None = None, **objects: Any) -> Run:
+    """Finish a run that was interrupted. One that was given Python objects needs the same ones again."""
+    run = Run.holding(run)
+    extras, unknown = Extras.split_from(objects)
+    if changed := [key for key in unknown if getattr(extras, key, None) is None]:
+        raise InputError(f"Resuming cannot change {changed[0]}. Branch the run with from_= instead.")
+    app = load_app(run.app)
+    settings = app.settings_class.from_values(run.config | ({"device": device} if device else {}))
+    with locked(run.path):
+        if not _is_whole(run):
+            if set(extras.names()) != set(settings.python_objects):
+                raise InputError(
+                    f"{run.path} was started with these Python objects: {', '.join(settings.python_objects) or 'none'}. "
+                    "Call forge.resume with the same ones."
+                )
+            _execute(run, app, settings, extras)
+    return run
+
+
+def _is_whole(run: Run) -> bool:
+    if not (run.results_file.exists() and run.model_file.exists()):
+        return False
+    from forge.runs.store import load_tree
+
+    try:
+        load_tree(run.model_file)
+    except DamagedFileError as error:
+        log.warning(f"{error} Making it again.")
+        return False
+    return True
+
+
+def _execute(run: Run, app: App, settings: RunSettings, extras: Extras) -> None:
+    try:
+        from forge.runs.execute import execute
+
+        execute(run, app, settings, extras)
+    except (KeyboardInterrupt, OSError) as error:
+        error.add_note(f"What was saved is safe. To go on: forge-app resume {run.path}")
+        raise
+
+
+def load(run: RunPath, /, step: int | None = None, device: str = "cpu", head: Any = None) -> Any:
+    """The model of a run, or of its snapshot at `step`. `head` is needed if the run was given one."""
+    from forge.runs.saved import SavedModel
+    from forge.training.devices import pick_device, repeatable
+
+    saved = SavedModel.open(run, step, Extras(head=head), device)
+    app = load_app(saved.run.app)
+    # Building the model draws random weights, which must not move the caller's generator.
+    with repeatable(pick_device("cpu")):
+        return app.load(app.settings_class.from_values(saved.run.config), saved)
+
+
+def predict(run: RunPath, /, input: RunPath, output: RunPath, head: Any = None, **options: Any) -> Sequence[str]:
+    """Do what `forge-app predict` does, and return the lines that it prints."""
+    app = load_app(Run.holding(run).app)
+    settings = app.predict_settings_class.from_values({"input": input, "output": output} | options)
+    return app.predict(load(run, device=settings.device, head=head), settings)
+
+
+def prepare(app: str, /, **options: Any) -> tuple[Task, RunSettings]:
+    """An app's task and settings, for `fit`. Nothing is written."""
+    extras, given = Extras.split_from(options)
+    if extras != Extras(head=extras.head):
+        raise InputError("prepare takes settings and head=. Give other Python objects to forge.fit.")
+    entry = load_app(app)
+    settings = resolve(app, entry, given, extras.names())
+    return entry.task(settings, extras), settings
+
+
+def fit(
+    task: Task,
+    settings: TrainSettings | None = None,
+    /,
+    members: Sequence[Mapping[str, Any]] = ({},),
+    checkpoints: RunPath | None = None,
+    **options: Any,
+) -> list[Fit]:
+    """Train a task with no run folder: one model for each entry of `members`, as one batch where possible.
+
+    Each entry changes some of the trainer's settings, on top of `settings` and `options`. With a
+    `checkpoints` folder, the same call goes on from where it was interrupted.
+    """
+    from forge.runs.checkpoints import Checkpoints
+    from forge.runs.session import fit_identity
+    from forge.runs.store import digest
+    from forge.training.trainer import Trainer
+
+    extras, given = Extras.split_from(options)
+    known = declarations(TrainSettings)
+    for key in (key for changes in (given, *members) for key in changes if key not in known):
+        raise InputError(
+            f"The trainer has no setting {key!r}; the task fixes the model and the data. {suggest(key, known)}"
+        )
+    population = [replace(settings or TrainSettings(), **(given | dict(changes))) for changes in members]
+    recorder = None
+    if checkpoints is not None:
+        recorder = Checkpoints(Path(checkpoints), fit_identity(digest(task.data()), population))
+        recorder.folder.mkdir(parents=True, exist_ok=True)
+    with locked(recorder.folder) if recorder else nullcontext():
+        return Trainer(task, extras, recorder).train(population)

@@ -1,0 +1,120 @@
+"""Carrying a run from its config to its results, for the first time or again."""
+
+import json
+import platform
+from dataclasses import replace
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import torch
+
+from forge.apps import App, Outcome
+from forge.errors import InputError
+from forge.files import write_file
+from forge.registry import APPS, LOSSES, OPTIMIZERS, provider
+from forge.runs.folder import FORMAT_VERSION, Run
+from forge.runs.report import write_report
+from forge.runs.saved import SavedModel
+from forge.runs.session import Session, json_ready, read_origin
+from forge.runs.settings import RunSettings
+from forge.runs.store import digest, load_tree, save_tree
+from forge.training.devices import pick_device
+from forge.training.extras import Extras
+from forge.training.trainer import steps_within
+
+
+def execute(run: Run, app: App, settings: RunSettings, extras: Extras) -> None:
+    """Train whatever is not on disk yet, and write the run's files. The caller holds the lock."""
+    # Misspelt names are found before data that may take a minute to read.
+    pick_device(settings.device)
+    if extras.optimizer is None:
+        OPTIMIZERS.load(settings.optimizer)
+    for name in settings.extra_loss_weights():
+        LOSSES.load(name)
+
+    task = app.task(settings, extras)
+    data_hash = digest(task.data())
+    origin = _origin(run, app, settings, data_hash)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(_threads_at_start(run, data_hash))
+    try:
+        if settings.max_minutes is not None:
+            steps = steps_within(task, settings, extras, 60 * settings.max_minutes)
+            settings = replace(settings, max_steps=steps, max_minutes=None)
+            run.write_config(run.app, settings)
+        session = Session(run, settings, extras, data_hash, origin)
+        _finish(session, app, app.train(session, task))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _threads_at_start(run: Run, data_hash: str) -> int:
+    """Sums depend on how they are shared among threads, so a run keeps the number that it began with."""
+    path = run.checkpoints / "start.json"
+    try:
+        start = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        start = {"data_hash": data_hash, "threads": torch.get_num_threads()}
+        write_file(path, json.dumps(start))
+    if start["data_hash"] != data_hash:
+        raise InputError(f"The data has changed since {run.path} began. Put it back, or start a new run.")
+    return start["threads"]
+
+
+def _origin(run: Run, app: App, settings: RunSettings, data_hash: str) -> dict[str, Any] | None:
+    """The state that a branch starts from. The branch keeps a copy, so it can outlive its parent."""
+    if settings.from_ is None:
+        return None
+    copy = run.checkpoints / "origin.safetensors"
+    if not copy.exists():
+        parent = SavedModel.open(settings.from_, settings.from_step)
+        before = app.settings_class.from_values(parent.run.config)
+        if parent.stored["data_hash"] != data_hash and not app.only_adds_data(before, settings):
+            raise InputError(
+                f"--from {settings.from_}: the data or its split differs from that run's, so the branch could "
+                "be scored on what its parent trained on. Keep the data's settings, or start a new run."
+            )
+        save_tree(copy, read_origin(parent))
+    return load_tree(copy)
+
+
+def _versions(app: App) -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("forge-dad", "torch", "numpy", *app.packages):
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return found
+
+
+def _finish(session: Session, app: App, outcome: Outcome) -> None:
+    run = session.run
+    fits = [
+        {
+            "name": stage.name,
+            "baseline": stage.baseline,
+            "status": fit.status,
+            "steps": fit.steps,
+            "seconds": fit.seconds,
+        }
+        for stage in session.stages
+        for fit in stage.fits
+    ]
+    results = {
+        "format_version": FORMAT_VERSION,
+        "app": run.app,
+        "provider": next(provider(entry) for entry in APPS.entries() if entry.name == run.app),
+        "steps": session.steps,
+        "train_seconds": session.seconds,
+        "device": str(pick_device(session.settings.device)),
+        "versions": _versions(app),
+        "data_hash": session.data_hash,
+        "fits": fits,
+        "metrics": outcome.metrics,
+        "summary": [line for line in (outcome.fit.message, *outcome.summary) if line],
+    }
+    session.save_model(outcome.fit)
+    results = json_ready(results)
+    write_report(run, results, outcome.figures)
+    write_file(run.results_file, json.dumps(results, indent=2, ensure_ascii=False) + "\n")

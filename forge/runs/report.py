@@ -1,0 +1,67 @@
+"""The report: one HTML page that needs no other file."""
+
+import base64
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import matplotlib.figure
+import numpy as np
+
+from forge.files import write_file
+from forge.runs.figures import Figure
+from forge.runs.folder import Run
+
+_STYLE: Any = {
+    # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(
+        color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
+    ),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "legend.frameon": False,
+    "legend.fontsize": "small",
+    "text.usetex": False,
+}
+
+
+def _render(figure: Figure) -> bytes:
+    # A diverged model's figures overflow, and users' labels may need glyphs that the font lacks.
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        canvas = matplotlib.figure.Figure((7.0 if figure.panels == 1 else 10.0, 3.8), layout="constrained")
+        figure.draw(*canvas.subplots(1, figure.panels, squeeze=False)[0])
+        image = io.BytesIO()
+        canvas.savefig(image, format="png", dpi=130)
+    return image.getvalue()
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_show, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "–" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def write_report(run: Run, results: Mapping[str, Any], figures: Sequence[Figure]) -> None:
+    embedded = []
+    for figure in figures:
+        image = _render(figure)
+        write_file(run.path / "figures" / f"{figure.name}.png", image)
+        embedded.append((figure, base64.b64encode(image).decode()))
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("forge.runs", ""), autoescape=True)
+    environment.filters["show"] = _show
+    # A page gets passed around, and where its author keeps their files is not its readers' business.
+    settings = {key: _without_folders(value) for key, value in run.config.items()}
+    page = environment.get_template("report.html").render(results=results, figures=embedded, settings=settings)
+    write_file(run.report, page)
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_folders(item) for item in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value

@@ -1,0 +1,164 @@
+"""From a file to rows of text cells, and from its first rows to its header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.errors import InputError
+
+SEPARATORS = ("\t", ";", ",", " ")
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+SAMPLE_ROWS = 200
+MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null"})
+NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?", re.ASCII)
+_SPACED_CELL = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def reach(self) -> int:
+        """The number of cells, not counting empty ones at the end."""
+        return next((index for index in range(len(self.cells), 0, -1) if self.cells[index - 1].strip()), 0)
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(self.cells) and self.cells[0].lstrip().startswith("#")
+
+
+def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
+    if separator == " ":
+        for number, line in enumerate(lines, 1):
+            yield Row(number, [quoted or bare for quoted, bare in _SPACED_CELL.findall(line)])
+        return
+    # A file of one column may still quote its cells. No text file holds the unit separator.
+    reader = csv.reader(lines, delimiter=separator or "\x1f", skipinitialspace=True, strict=strict)
+    line_number = 1
+    try:
+        for cells in reader:
+            yield Row(line_number, cells)
+            line_number = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line_number}: {error}. Check the quotation marks there.") from None
+
+
+def _usual(counts: Iterable[int]) -> tuple[int, int]:
+    """The commonest count, the larger where two tie, and how often it occurs."""
+    return max(Counter(counts).items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _find_separator(sample: Sequence[str]) -> str:
+    """The one that gives most lines the same number of cells, or "" for a single column."""
+    best, best_lines = "", 0
+    for separator in SEPARATORS:
+        rows = [row for row in _split(sample, separator) if row.reach and not row.is_comment]
+        width, lines = _usual(len(row.cells) for row in rows)
+        # Text in any file has spaces, so they count only where nothing else does, or commas are decimal.
+        if separator == " " and best and not all(NUMBER.fullmatch(cell) for cell in rows[-1].cells):
+            continue
+        if width > 1 and lines > best_lines:
+            best, best_lines = separator, lines
+    return best
+
+
+def _text_rows(path: Path) -> Iterator[str | Row]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        sample = list(islice(file, SAMPLE_ROWS))
+        if any("\0" in line for line in sample):
+            raise UnicodeError
+        if hint := re.fullmatch(r"sep=(.)\s*", sample[0] if sample else ""):
+            sample[0] = "\n"
+        separator = hint[1] if hint else _find_separator(sample)
+        yield separator
+        yield from _split(chain(sample, file), separator, strict=True)
+
+
+def _sheet_rows(path: Path) -> Iterator[str | Row]:
+    import python_calamine
+
+    try:
+        with path.open("rb") as file:
+            book = python_calamine.CalamineWorkbook.from_filelike(file)
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.start is not None]
+    except python_calamine.CalamineError as error:
+        raise InputError(f"it is not a spreadsheet that can be read ({error}). Save it again, or as CSV.") from None
+    if len(sheets) > 1:
+        raise InputError(f"it has {len(sheets)} sheets with data. Save the one to read as a file of its own.")
+    yield "\t"
+    for sheet in sheets:
+        for number, values in enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1):
+            yield Row(number, [repr(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values])
+
+
+def read_rows(path: Path) -> tuple[str, Iterator[Row]]:
+    """A file's separator, and its rows as they are needed."""
+
+    def guarded() -> Iterator[str | Row]:
+        try:
+            yield from _sheet_rows(path) if path.suffix.lower() in SPREADSHEETS else _text_rows(path)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+        except UnicodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or as .xlsx.") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    items = guarded()
+    return str(next(items)), (item for item in items if isinstance(item, Row))
+
+
+def _is_number(cell: str) -> bool:
+    return NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool | None:
+    """Whether a row has numbers where the rows below do. None if those have no column of numbers."""
+    verdicts = []
+    for column, cell in enumerate(row.cells):
+        others = [other.cells[column] for other in below or [row] if column < len(other.cells)]
+        filled = [other for other in others if other.strip().casefold() not in MISSING]
+        if 2 * sum(map(_is_number, filled)) > len(filled) and cell.strip().casefold() not in MISSING:
+            verdicts.append(_is_number(cell))
+    return all(verdicts) if verdicts else None
+
+
+def find_header(path: Path, rows: Sequence[Row], separator: str) -> tuple[list[str] | None, int]:
+    """From the first rows that are not blank: the column names, if there are any, and where the data starts."""
+    # A first column may be named "#".
+    candidates = [
+        i
+        for i, row in enumerate(rows)
+        if not row.is_comment or (row.cells[0] == "#" and separator != " " and row.reach > 1)
+    ]
+    if not candidates:
+        raise InputError(f"{path} has no rows. Check that it is the right file.")
+    width, _ = _usual(rows[index].reach for index in candidates)
+    start = next(index for index in candidates if rows[index].reach >= width)
+    if width == 1 and start + 1 < len(rows) and rows[start].reach < rows[start + 1].reach:
+        start += 1  # A title, over a table whose later columns are mostly blank.
+    first = rows[start]
+    is_data = _is_data(first, rows[start + 1 :])
+    while is_data and start and not rows[start - 1].is_comment and _is_data(rows[start - 1], rows[start:]):
+        start -= 1  # Not a title, but data that is short of cells.
+    if is_data is not False and start:
+        above = rows[start - 1]
+        if above.is_comment:
+            # NumPy writes its header as a comment.
+            names = next(_split([separator.join(above.cells).lstrip("# ")], separator), Row(0, []))
+            if is_data and names.reach == first.reach > 1 and _is_data(names, rows[start:]) is False:
+                return names.cells, start
+        elif is_data and above.reach > 1 and len(above.cells) >= first.reach:
+            return above.cells, start  # Its last columns are there, but have no names.
+        elif above.reach > 1 or (is_data and " " not in above.cells[0].strip()):
+            raise InputError(
+                f"{path}, line {above.line}: the header names {above.reach} of the {first.reach} columns that "
+                f"line {first.line} holds. Name every column, or start the line with # if it is a title. "
+                "If the numbers have decimal commas, separate the columns with semicolons."
+            )
+    return (None, start) if is_data else (first.cells, start + 1)

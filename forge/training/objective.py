@@ -1,0 +1,131 @@
+"""The weighted loss of each member, with its derivatives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from forge.algebra.settings import AXIOMS
+from forge.errors import InputError
+from forge.registry import LOSSES
+from forge.training.batches import map_tensors, to_model
+from forge.training.devices import seed_torch
+from forge.training.extras import Extras
+from forge.training.schedules import algebra_weight
+from forge.training.settings import TrainSettings
+from forge.training.task import LeastSquaresTask, Task
+from forge.training.weights import Weights
+
+JACOBIAN_ENTRIES = 2**21
+
+
+class _Applied(nn.Module):
+    """Lets `functional_call` swap a model's weights for any function of it, and not only its `forward`."""
+
+    def __init__(self, model: nn.Module, function: Callable[[Any, Any], Any]) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, batch: Any) -> Any:
+        return self.function(self.model, batch)
+
+    def with_weights(self, tensors: dict[str, Tensor], batch: Any) -> Any:
+        return functional_call(self, {f"model.{name}": tensor for name, tensor in tensors.items()}, (batch,))
+
+
+class Objective:
+    """One member runs as its plain module. Several run as one, through `vmap`."""
+
+    def __init__(self, task: Task, weights: Weights, members: Sequence[TrainSettings], extras: Extras) -> None:
+        self.task, self.weights, self.members = task, weights, members
+        self.model = weights.models[0]
+        self.batch: Any = None
+        self._step = 0
+        self._shared_batch = True
+        self._algebra: Tensor
+
+        def each(values: Any) -> Tensor:
+            return weights.column(values).squeeze(1)
+
+        self._algebra_ends = each(m.algebra_start for m in members), each(m.algebra_end for m in members)
+        self._term_weights = {name: each(getattr(m, f"{name}_weight") for m in members) for name in AXIOMS}
+        self._axioms = frozenset(name for name in AXIOMS if self._term_weights[name].any())
+        asked = [member.extra_loss_weights() for member in members]
+        self._extra_terms = {name: LOSSES.load(name) for one in asked for name in one}
+        self._term_weights |= {name: each(one.get(name, 0.0) for one in asked) for name in self._extra_terms}
+        self._extra_terms |= extras.losses
+
+        self._leaves: list[Tensor] = list(weights.parameters[0])
+        if len(members) > 1:
+            trained = {name: view.requires_grad_() for name, view in weights.split(weights.flat.data).items()}
+            self._leaves = list(trained.values())
+            held = [dict(model.named_parameters()) | dict(model.named_buffers()) for model in weights.models]
+            fixed = [name for name in held[0] if name not in trained]
+            self._stacked = trained | {name: torch.stack([one[name] for one in held]) for name in fixed}
+
+    def draw(self, step: int, horizon: int) -> None:
+        """Move on to the batch and the loss weights of `step`."""
+        self._step = step
+        self._algebra = algebra_weight(*self._algebra_ends, step, horizon)
+        seeds = [member.seed for member in self.members]
+        drawn = {}
+        for seed in dict.fromkeys(seeds):
+            seed_torch(seed, step, self.weights.flat.device)
+            drawn[seed] = self.task.batch(step, self.members[0].batch_size, seed)
+        batches = [drawn[seed] for seed in seeds]
+        self._shared_batch = all(batch is batches[0] for batch in batches)
+        batch = batches[0] if self._shared_batch else map_tensors(lambda *parts: torch.stack(parts), *batches)
+        self.batch = to_model(self.model, batch)
+
+    def _member_terms(self, model: nn.Module, batch: Any) -> dict[str, Tensor]:
+        terms = self.task.losses(model, batch, self._axioms)
+        if clash := terms.keys() & self._extra_terms.keys():
+            raise InputError(f"The task has a loss term {min(clash)!r} already. Give yours another name.")
+        return terms | {name: term(model, batch) for name, term in self._extra_terms.items()}
+
+    def loss(self) -> tuple[Tensor, dict[str, Tensor]]:
+        """The weighted total and the unweighted terms, each [members], at the present weights."""
+        flat, settings = self.weights.flat, self.members[0]
+        # Step numbers below zero are free, so dropout's draws are independent of the batch's.
+        seed_torch(settings.seed, -3 - self._step, flat.device)
+        with torch.autocast(flat.device.type, torch.bfloat16, enabled=settings.precision == "mixed"):
+            if len(self.members) == 1:
+                terms = self._member_terms(self.model, self.batch)
+            else:
+                applied = _Applied(self.model, self._member_terms).with_weights
+                terms = vmap(applied, (0, None if self._shared_batch else 0))(self._stacked, self.batch)
+        terms = {name: term.to(flat.dtype).reshape(len(flat)) for name, term in terms.items()}
+        total = torch.zeros_like(self._algebra)
+        for name, term in terms.items():
+            weight = self._term_weights.get(name, 1.0)
+            total = total + term * (weight * self._algebra if name in AXIOMS else weight)
+        return total, terms
+
+    def gradient(self, total: Tensor) -> Tensor:
+        """[members, size]. Members share no weights, so the sum's gradient holds each one's own."""
+        return self.weights.join(torch.autograd.grad(total.sum(), self._leaves, materialize_grads=True))
+
+    def curvature(self) -> Tensor:
+        """The Gauss-Newton matrix [size, size] of a lone member's mean squared residual."""
+        assert isinstance(self.task, LeastSquaresTask)
+        residuals, flat = self.task.residuals, self.weights.flat
+        one_row = _Applied(self.model, lambda model, row: residuals(model, map_tensors(lambda t: t[None], row))[0])
+        lengths: list[int] = []
+        map_tensors(lambda tensor: lengths.append(len(tensor)), self.batch)
+        size, count = flat.shape[1], 0
+        gram, chunk = flat.new_zeros(size, size), max(1, JACOBIAN_ENTRIES // size)
+        for start in range(0, lengths[0], chunk):
+            rows = map_tensors(lambda tensor, start=start: tensor[start : start + chunk], self.batch)
+            # With a copy of the weights for each row, one backward pass gives every row's own gradient.
+            length = min(chunk, lengths[0] - start)
+            copies = {name: view.requires_grad_() for name, view in self.weights.split(flat.repeat(length, 1)).items()}
+            with torch.enable_grad():
+                columns = vmap(one_row.with_weights)(copies, rows).sum(0).unbind()
+            for column in columns:
+                parts = torch.autograd.grad(column, list(copies.values()), retain_graph=True, materialize_grads=True)
+                jacobian = self.weights.join(parts, length)
+                gram.addmm_(jacobian.T, jacobian)
+                count += length
+        return gram * (2 / count)

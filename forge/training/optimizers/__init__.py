@@ -1,0 +1,1 @@
+"""Optimisers that step every member of a population at once."""

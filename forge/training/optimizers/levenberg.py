@@ -1,0 +1,53 @@
+"""Levenberg-Marquardt: damped Gauss-Newton steps for small least-squares fits."""
+
+import torch
+from torch import Tensor
+
+from forge.errors import InputError
+from forge.training.objective import Objective
+from forge.training.optimizers.base import Optimizer
+from forge.training.task import LeastSquaresTask
+
+MAX_PARAMETERS = 4000
+FIRST_DAMPING = 1e-6
+TRIALS = 10
+
+
+class LevenbergMarquardt(Optimizer):
+    """A step is kept only if it lowers the batch's loss. There is no rate, and weight decay is a ridge."""
+
+    batchable = False
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        if not isinstance(objective.task, LeastSquaresTask):
+            raise InputError("levenberg-marquardt needs a least-squares task. Use --optimizer adamw or muon.")
+        if (size := self.weights.flat.shape[1]) > MAX_PARAMETERS:
+            raise InputError(
+                f"levenberg-marquardt takes up to {MAX_PARAMETERS:,} parameters, and this model has "
+                f"{size:,}. Use --optimizer adamw or muon."
+            )
+        self.state["damping"] = self.weights.column([FIRST_DAMPING])
+
+    def _with_ridge(self, loss: Tensor) -> Tensor:
+        return loss + (self.decay * self.weights.flat.square()).sum() / 2
+
+    def step(self, loss: Tensor, gradient: Tensor, rate_factor: float) -> None:
+        flat, damping = self.weights.flat, self.state["damping"]
+        start, before = flat.clone(), self._with_ridge(loss)
+        slope = gradient.addcmul(flat, self.decay)[0]
+        curvature = self.objective.curvature() + torch.diag(self.decay.expand_as(flat)[0])
+        # Marquardt's scaling makes the damping blind to units. The floor stops a weight that has
+        # almost no effect from being sent far away.
+        diagonal = curvature.diagonal()
+        scale = diagonal.clamp_min(1e-6 * diagonal.max())
+        for _ in range(TRIALS):
+            factor, failed = torch.linalg.cholesky_ex(curvature + torch.diag(damping[0] * scale))
+            if not failed:
+                flat.copy_(start - torch.cholesky_solve(slope[:, None], factor).T)
+                if self._with_ridge(self.objective.loss()[0]) < before:
+                    damping.div_(30).clamp_(min=torch.finfo(flat.dtype).eps)
+                    return
+            damping.mul_(10)
+        flat.copy_(start)
+        damping.fill_(FIRST_DAMPING)

@@ -1,0 +1,1 @@
+"""Learning a multiplication table from some of its cells."""

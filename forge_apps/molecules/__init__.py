@@ -1,0 +1,1 @@
+"""Learning molecular properties from SMILES."""

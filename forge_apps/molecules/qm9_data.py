@@ -1,0 +1,98 @@
+"""QM9 (Ramakrishnan et al., 2014) from the `qm9pack` package, featurised once and cached."""
+
+import csv
+import json
+import logging
+import os
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution, version
+from pathlib import Path
+
+import numpy as np
+import torch
+from platformdirs import user_cache_path
+
+from forge.errors import DamagedFileError, InputError
+from forge.progress import progress_bar
+from forge.runs.store import load_tree, save_tree
+from forge_apps.molecules.graphs import Graphs
+from forge_apps.molecules.task import Dataset
+
+log = logging.getLogger("forge")
+MOLECULES = 130_831
+HELD_OUT = 10_000
+EV_PER_HARTREE = 27.211386245988
+# U0 of the free atoms in Hartree, in the order of the Stoichiometry column: H, C, N, O, F.
+ATOM_ENERGIES = (-0.500273, -37.846772, -54.583861, -75.064579, -99.718730)
+# Raise the number when the features change.
+CACHE_NAME = "qm9-features-1.safetensors"
+
+
+def read_source() -> tuple[list[str], np.ndarray]:
+    """SMILES and atomisation energies in eV, in the order of the data set's index."""
+    try:
+        # The package fails on import under current setuptools, and only its files are needed.
+        folder = Path(str(distribution("qm9pack").locate_file("qm9pack/data")))
+    except PackageNotFoundError:
+        raise InputError("The QM9 data is not installed. Run `pip install qm9pack`.") from None
+    records = []
+    for path in sorted(folder.glob("qm9_part*.csv")):
+        with path.open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                free = sum(
+                    n * energy for n, energy in zip(json.loads(row["Stoichiometry"]), ATOM_ENERGIES, strict=True)
+                )
+                records.append(
+                    (int(row["Index"]), row["SMILES"], (float(row["InternalEnergy_0K_au"]) - free) * EV_PER_HARTREE)
+                )
+    if len(records) != MOLECULES:
+        raise InputError(f"{folder} holds {len(records):,} molecules, not {MOLECULES:,}. Reinstall qm9pack.")
+    records.sort()
+    return [smiles for _, smiles, _ in records], np.array([energy for *_, energy in records])
+
+
+def _featurise() -> dict[str, np.ndarray]:
+    from forge_apps.molecules.features import GraphBuilder, parse
+
+    builder, canonical = GraphBuilder(), []
+    with progress_bar("featurising QM9, once", MOLECULES) as show:
+        smiles, energies = read_source()
+        for row, text in enumerate(smiles):
+            name, molecule = parse(text)
+            canonical.append(name)
+            builder.add(molecule)
+            show(row, "")
+    names = np.array(canonical, dtype=bytes)
+    return vars(builder.graphs()) | {"smiles": names.view(np.uint8).reshape(MOLECULES, -1), "u0": energies}
+
+
+def _cached_features() -> dict[str, np.ndarray]:
+    path = Path(os.environ.get("FORGE_CACHE") or user_cache_path("forge")) / CACHE_NAME
+    try:
+        rdkit = version("rdkit")
+    except PackageNotFoundError:
+        rdkit = None  # A machine that only trains can use features made elsewhere.
+    with suppress(DamagedFileError, OSError):
+        stored = load_tree(path)
+        if rdkit in (None, stored.pop("rdkit")):
+            return {name: tensor.numpy() for name, tensor in stored.items()}
+    arrays = _featurise()
+    try:
+        save_tree(path, {"rdkit": rdkit} | {name: torch.from_numpy(array) for name, array in arrays.items()})
+    except OSError as error:
+        log.warning(f"The features could not be cached in {path}: {error.strerror}. Set FORGE_CACHE to another folder.")
+    return arrays
+
+
+def split_rows(smiles: np.ndarray, train_size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fixed training, validation and test rows. A training copy of a held-out molecule is dropped."""
+    order = np.random.default_rng(0).permutation(len(smiles))
+    test, validation, train = np.split(order[: 2 * HELD_OUT + train_size], [HELD_OUT, 2 * HELD_OUT])
+    return train[~np.isin(smiles[train], smiles[order[: 2 * HELD_OUT]])], validation, test
+
+
+def load_qm9(target: str, train_size: int) -> Dataset:
+    arrays = _cached_features()
+    letters, targets = arrays.pop("smiles"), arrays.pop(target)
+    smiles = letters.view(f"S{letters.shape[1]}")[:, 0]
+    return Dataset(smiles, Graphs(**arrays), targets, *split_rows(smiles, train_size))

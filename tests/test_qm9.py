@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from rdkit import Chem
+
+import forge
+from forge.heads.message.bilinear import BilinearMessage, PaperMessage
+from forge.tables import read_table
+from forge_apps.molecules.qm9_data import load_qm9
+
+TINY = {"train_size": 2000, "dim": 16, "layers": 2, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return forge.train("qm9", steps=200, warmup=10, lr=0.02, compare=True, out=tmp_path_factory.mktemp("qm9"), **TINY)
+
+
+@pytest.mark.parametrize("kind", [BilinearMessage, PaperMessage])
+def test_a_message_is_the_bilinear_product_of_its_two_atoms(kind):
+    torch.manual_seed(0)
+    head, atoms, edges, bonds = kind(4, 2, 3), torch.randn(5, 4), torch.randint(5, (2, 9)), torch.randn(9, 3)
+    messages = head.product(atoms[edges[0]], atoms[edges[1]], head.gate(bonds) if kind is BilinearMessage else None)
+    torch.testing.assert_close(head(atoms, edges, bonds), torch.zeros(5, 4).index_add(0, edges[1], messages))
+
+
+def test_the_data_and_its_split():
+    data = load_qm9("u0", 80_000)
+    assert len(data.graphs) == 130_831
+    assert (data.smiles[0], data.targets[0]) == (b"C", pytest.approx(-17.172, abs=1e-3))
+    order = np.random.default_rng(0).permutation(130_831)
+    assert np.array_equal(np.concatenate([data.test, data.validation]), order[:20_000])
+    assert 79_900 < len(data.train) < 80_000
+    assert not set(data.smiles[data.train]) & set(data.smiles[order[:20_000]])
+    batch = data.graphs.batch(data.test[:200])
+    for counts, smiles in zip(batch.composition, data.smiles[data.test], strict=False):
+        elements = [atom.GetAtomicNum() for atom in Chem.AddHs(Chem.MolFromSmiles(smiles.decode())).GetAtoms()]
+        assert counts.tolist() == np.bincount(elements, minlength=len(counts)).tolist()
+    assert torch.equal(*batch.owner[batch.edges])
+
+
+def test_a_short_run_beats_element_counts_and_its_predictions_can_be_repeated(run):
+    metrics = run.metrics
+    assert max(metrics["test_mae"], metrics["mlp_test_mae"]) < 0.4 * metrics["baseline_mae"]
+    kept = read_table(run.path / "test_predictions.csv")
+    truth, predicted = kept.numbers(["u0", "u0_predicted"]).T
+    assert np.abs(truth - predicted).mean() == pytest.approx(metrics["test_mae"])
+    assert forge.load(run).predict(kept.text("smiles")[:500])[0] == pytest.approx(predicted[:500], abs=1e-4)
+
+
+def test_the_way_a_molecule_is_written_does_not_matter(run):
+    model = forge.load(run)
+    for forms in (
+        ["c1ccccc1", "C1=CC=CC=C1", "[H]c1ccccc1"],
+        ["OCC", "CCO", " C(O)C "],
+        ["C12C3C4C1C5C2C3C45", "C1(C2C3C14)C5C2C3C45"],
+    ):
+        assert np.ptp(model.predict(forms)[0]) < 1e-5
+    together = model.predict(["C", "CCO", "O"])[0]
+    assert together == pytest.approx([model.predict([one])[0][0] for one in ("C", "CCO", "O")], abs=1e-5)
+
+
+def test_predict_keeps_every_row_and_flags_the_doubtful(run, cli):
+    expected = {
+        "CC#N": "",
+        "C1CC": "RDKit cannot read",
+        "CC O": "has a space",
+        "": "is empty",
+        "CCS": "element that was not in training",
+        "CC(=O)[O-].[Na+]": "several fragments",
+        "C" * 20: "larger than any",
+        "C[NH3+]": "an ion",
+        "[CH3]": "a radical",
+    }
+    Path("in.csv").write_text("id;SMILES\n" + "".join(f"0{n};{smiles}\n" for n, smiles in enumerate(expected)))
+    result = cli("predict", run.path, "--input", "in.csv", "--output", "out.csv")
+    assert "3 could not be read, and have no prediction: line 3, 4, 5" in result.out
+    table = read_table("out.csv")
+    assert table.names == ["id", "SMILES", "u0_predicted", "flag"]
+    assert (table.text("id")[1], table.text("smiles"), table.text("flag")[0]) == ("01", list(expected), "")
+    assert all(part in flag for part, flag in zip(expected.values(), table.text("flag"), strict=True))
+    assert [bool(value) for value in table.text("u0_predicted")] == [True, False, False, False] + [True] * 5
+
+
+@pytest.mark.parametrize("text", ["CCO\nC\n", "smiles\nCCO\nC\n", "Molecule\nCCO\nC\n"])
+def test_predict_on_a_single_column(run, text):
+    Path("in.smi").write_text(text)
+    forge.predict(run, "in.smi", "out.csv")
+    assert read_table("out.csv").text("1") == ["CCO", "C"]
+
+
+def test_the_papers_recipe_trains_with_axiom_losses():
+    [fit] = forge.fit(*forge.prepare("qm9", recipe="paper", steps=3, rank=1, **TINY))
+    assert fit.metrics["associativity_loss"] > 0
+    assert fit.metrics["commutativity_loss"] > 0
+
+
+def test_cached_features_train_to_the_same_bits_without_rdkit(run):
+    script = f"import sys, forge; sys.modules['rdkit'] = None; forge.train('qm9', config={str(run.config_file)!r}, compare=False, out='again')"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert Path("again/model.safetensors").read_bytes() == run.model_file.read_bytes()
