@@ -56,8 +56,9 @@ def resume(run: RunPath, /, device: str | None = None, **objects: Any) -> Run:
     with locked(run.path):
         if not _is_whole(run):
             if set(extras.names()) != set(settings.python_objects):
+                objects_used = ", ".join(settings.python_objects) or "none"
                 raise InputError(
-                    f"{run.path} was started with these Python objects: {', '.join(settings.python_objects) or 'none'}. "
+                    f"{run.path} was started with these Python objects: {objects_used}. "
                     "Call forge.resume with the same ones."
                 )
             _execute(run, app, settings, extras)

@@ -1,5 +1,6 @@
 """The `forge-app` command. Results go to standard output; progress and errors to standard error."""
 
+import io
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,7 +80,9 @@ def _predict(arguments: Sequence[str]) -> Sequence[str]:
         if word[:1] != "-" and (last[:1] != "-" or "=" in last)
     ]
     of_app = api.load_app(Run.holding(free[0]).app).predict_settings_class if free else PredictSettings
-    settings_class = dataclass(frozen=True, kw_only=True)(type("PredictCommand", (of_app, _RunArgument), {}))
+    settings_class: type[Settings] = dataclass(frozen=True, kw_only=True)(
+        type("PredictCommand", (of_app, _RunArgument), {})
+    )
     about = f"{SHARED['predict']} `forge-app predict RUN --help` adds the options of that run's app."
     given = parse_flags("predict", about, settings_class, arguments, {})
     settings_class.from_values(given)
@@ -111,6 +114,8 @@ def _dispatch(arguments: Sequence[str]) -> Sequence[str]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit with 2 for bad input, 1 for a fault of the system such as a full disk, and 130 if interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Labels may not fit the terminal's encoding.
     try:
         print("\n".join(_dispatch(sys.argv[1:] if arguments is None else arguments)))
         return 0

@@ -1,6 +1,7 @@
 """Flags and their help, derived from a class of settings."""
 
 import argparse
+import inspect
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING
@@ -40,7 +41,7 @@ def parse_flags(
     """The settings that `arguments` give, by TOML key, and no others. `defaults` is for the help."""
     parser = _Parser(f"forge-app {command}", description=about, allow_abbrev=False)
     # An app's own settings are declared last, and users look for them first.
-    own = settings.__dict__.get("__annotations__", {})
+    own = inspect.get_annotations(settings)
     flagged = sorted(
         (one for one in declarations(settings).values() if one.help), key=lambda one: one.attribute not in own
     )

@@ -2,14 +2,14 @@
 
 import math
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, Union, cast, get_args, get_origin, get_type_hints
 
 from forge.errors import InputError, suggest
 
@@ -140,9 +140,13 @@ def _plain(value: Any) -> Any:
     return str(value.absolute()) if isinstance(value, Path) else value
 
 
-@cache
 def declarations(settings: type[Settings]) -> dict[str, Declaration]:
     """Every setting of a class, by TOML key."""
+    return _declarations(cast(Hashable, settings))
+
+
+@cache
+def _declarations(settings: Any) -> dict[str, Declaration]:
     hints = get_type_hints(settings)
     found = {}
     for one in fields(settings):

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,14 +69,22 @@ def _find_separator(sample: Sequence[str]) -> str:
 
 def _text_rows(path: Path) -> Iterator[str | Row]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        sample = list(islice(file, SAMPLE_ROWS))
+        # Comments may be many, and their quotation marks need not pair up. Only the last can be a header.
+        skipped, sample = 0, list[str]()
+        for line in file:
+            sample.append(line)
+            if line.strip() and not line.lstrip().startswith("#"):
+                break
+            skipped += len(sample) - 1
+            sample = [line if re.match("#[,;\t]", line) else line.replace('"', "")]
+        sample += islice(file, SAMPLE_ROWS)
         if any("\0" in line for line in sample):
             raise UnicodeError
         if hint := re.fullmatch(r"sep=(.)\s*", sample[0] if sample else ""):
             sample[0] = "\n"
         separator = hint[1] if hint else _find_separator(sample)
         yield separator
-        yield from _split(chain(sample, file), separator, strict=True)
+        yield from _split(chain(repeat("\n", skipped), sample, file), separator, strict=True)
 
 
 def _sheet_rows(path: Path) -> Iterator[str | Row]:
@@ -85,12 +93,13 @@ def _sheet_rows(path: Path) -> Iterator[str | Row]:
     try:
         with path.open("rb") as file:
             book = python_calamine.CalamineWorkbook.from_filelike(file)
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.start is not None]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except python_calamine.CalamineError as error:
         raise InputError(f"it is not a spreadsheet that can be read ({error}). Save it again, or as CSV.") from None
+    sheets = [sheet for sheet in sheets if sheet.start is not None]
     if len(sheets) > 1:
         raise InputError(f"it has {len(sheets)} sheets with data. Save the one to read as a file of its own.")
-    yield "\t"
+    yield "\t" if sheets and sheets[0].width > 1 else ""
     for sheet in sheets:
         for number, values in enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1):
             yield Row(number, [repr(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values])
@@ -129,13 +138,14 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool | None:
 
 
 def find_header(path: Path, rows: Sequence[Row], separator: str) -> tuple[list[str] | None, int]:
-    """From the first rows that are not blank: the column names, if there are any, and where the data starts."""
+    """From a table's first rows: the column names, if there are any, and where the data starts."""
     # A first column may be named "#".
     candidates = [
         i
         for i, row in enumerate(rows)
         if not row.is_comment or (row.cells[0] == "#" and separator != " " and row.reach > 1)
     ]
+    candidates = [index for index in candidates if rows[index].reach]
     if not candidates:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     width, _ = _usual(rows[index].reach for index in candidates)
@@ -148,7 +158,7 @@ def find_header(path: Path, rows: Sequence[Row], separator: str) -> tuple[list[s
         start -= 1  # Not a title, but data that is short of cells.
     if is_data is not False and start:
         above = rows[start - 1]
-        if above.is_comment:
+        if above.is_comment or not above.reach:
             # NumPy writes its header as a comment.
             names = next(_split([separator.join(above.cells).lstrip("# ")], separator), Row(0, []))
             if is_data and names.reach == first.reach > 1 and _is_data(names, rows[start:]) is False:

@@ -131,33 +131,50 @@ class Table:
             )
 
 
-def read_chunks(path: Path, size: int | None, is_data: RowTest | None = None) -> Iterator[Table]:
+def read_chunks(
+    path: Path, size: int | None, expect: Sequence[str] = (), is_data: RowTest | None = None
+) -> Iterator[Table]:
     """A table in pieces of at most `size` rows.
 
-    In a table of text, nothing marks the first row as a header. `is_data` can say that it is none.
+    A row that has all the names in `expect` is the header, whatever is above it. Failing that, the header
+    is told from the layout. In a table of text nothing marks it, and `is_data` can say that there is none.
     """
     separator, all_rows = read_rows(path)
-    rows: Iterator[Row] = (row for row in all_rows if any(map(str.strip, row.cells)))
+    rows = _filled(all_rows, keep_gaps=not separator)
     sample = list(islice(rows, SAMPLE_ROWS))
-    found, start = find_header(path, sample, separator)
-    if found is not None and is_data and is_data([cell.strip() for cell in found]):
-        found, start = None, start - 1
+    wanted = {_folded(name) for name in expect if not name.isdigit()}
+    named = (index for index, row in enumerate(sample) if wanted <= set(map(_folded, row.cells)) and not row.is_comment)
+    found: list[str] | None
+    if wanted and (index := next(named, None)) is not None:
+        found, start = sample[index].cells, index + 1
+    else:
+        found, start = find_header(path, sample, separator)
+        if found is not None and is_data and is_data([cell.strip() for cell in found]):
+            found, start = None, start - 1
     if start == len(sample):
         raise InputError(f"{path} has a header and no rows below it. Check that it is the right file.")
-    width = (
-        max(Row(0, found).reach, _commonest_reach(sample[start:]))
-        if found
-        else max(row.reach for row in sample[start:])
-    )
-    names = [unescape(name).strip() for name in found[:width]] if found else [str(n + 1) for n in range(width)]
+    reaches = [row.reach for row in sample[start:]]
+    if found is None:
+        names = [str(number + 1) for number in range(max(reaches))]
+    else:
+        width = max(Row(0, found).reach, int(np.bincount(reaches).argmax()))
+        names = [unescape(name).strip() for name in found[:width]]
     rows = chain(sample[start:], rows)
     while chunk := list(islice(rows, size)):
         cells = [_fitted(path, row, len(names), separator) for row in chunk]
         yield Table(path, names, cells, [row.line for row in chunk], found is not None, separator)
 
 
-def _commonest_reach(rows: Sequence[Row]) -> int:
-    return int(np.bincount([row.reach for row in rows]).argmax())
+def _filled(rows: Iterable[Row], keep_gaps: bool) -> Iterator[Row]:
+    """The rows that are not blank. In a single column, a gap between rows is an empty cell, and is kept."""
+    gap: list[Row] = []
+    for row in rows:
+        if any(map(str.strip, row.cells)):
+            yield from gap
+            yield row
+            gap = []
+        elif keep_gaps:
+            gap.append(Row(row.line, [""]))
 
 
 def _fitted(path: Path, row: Row, width: int, separator: str) -> list[str]:
@@ -173,9 +190,9 @@ def _fitted(path: Path, row: Row, width: int, separator: str) -> list[str]:
     return [unescape(cell) for cell in cells] if "'" in "".join(cells) else cells
 
 
-def read_table(path: str | Path, is_data: RowTest | None = None) -> Table:
+def read_table(path: str | Path, expect: Sequence[str] = (), is_data: RowTest | None = None) -> Table:
     """Read CSV, TSV, space-separated text or a spreadsheet."""
-    return next(read_chunks(Path(path), None, is_data))
+    return next(read_chunks(Path(path), None, expect, is_data))
 
 
 def _cell(value: Any) -> Any:

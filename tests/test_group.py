@@ -86,9 +86,7 @@ def test_a_loop_is_not_a_group():
         (",0,1,2\n0,0,1,2\n1,1,2,.\n2,2,0,1\n", "012"),
         ("Z mod 3\n\n*;e;E;-1;\r\ne;e;E;-1;\r\nE;E;-1;;\r\n-1;-1;e;E;\r\n", ["e", "E", "-1"]),
         (
-            "*,NA,01,1\n1,NA,01,1\n01,1,NA,01\n".replace(
-                "1,NA,01,1\n01,1,NA,01\n", "1,NA,01,1\n01,?,NA,01\nNA,01,1,NA\n"
-            ),
+            "*,NA,01,1\n1,NA,01,1\n01,?,NA,01\nNA,01,1,NA\n",
             ["1", "01", "NA"],
         ),
         ("  a b c\na a b c\nb b c ?\nc c a b\n", "abc"),
@@ -116,6 +114,11 @@ def test_forms_of_one_table(text, labels):
 def test_a_bad_table(refused, text, message):
     Path("table.csv").write_text(text)
     assert message in refused("group", "--table", "table.csv")
+
+
+def test_a_bare_table_may_start_with_an_unknown_cell():
+    Path("table.csv").write_text(",1,2\n1,2,0\n  \n2,0,1\n")
+    assert read_cayley_table(Path("table.csv")).cells.tolist() == [[UNKNOWN, 1, 2], [1, 2, 0], [2, 0, 1]]
 
 
 def test_z97_is_learned_from_30_percent_within_40_steps(cli):

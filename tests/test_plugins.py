@@ -22,7 +22,8 @@ def test_the_example_installs_and_trains(tmp_path):
     assert "Learn to add hours on a clock." in in_subprocess("--help", env=env).out
     assert in_subprocess("clock", "--out", "clock", env=env).code == 0
     assert forge.Run("clock").metrics["loss"] < 0.01
-    assert in_subprocess("group", "--group", "Z7", "--head", "phases", "--out", "z7", "--steps", 50, env=env).code == 0
+    adamw = ["--optimizer", "adamw", "--weight-decay", 0, "--steps", 100]
+    assert in_subprocess("group", "--group", "Z7", "--head", "phases", "--out", "z7", *adamw, env=env).code == 0
     assert forge.Run("z7").metrics["train_accuracy"] == 1
     Path("test_phases.py").write_text(
         "import torch, forge\nfrom forge.testing import TableHeadChecks\n"
@@ -47,9 +48,12 @@ def stranger(tmp_path):
     )
     (info.parent / "stranger_broken.py").write_text("raise RuntimeError('no flux capacitor')")
     (info.parent / "stranger_shout.py").write_text(
-        "from dataclasses import dataclass\nfrom forge.apps import Command\nfrom forge.settings import Settings, setting\n"
-        "@dataclass(frozen=True, kw_only=True)\nclass Words(Settings):\n    word: str = setting(help='A word.', positional=True)\n"
-        "class Shout(Command):\n    settings_class = Words\n    def execute(self, settings): return [settings.word.upper()]\n"
+        "from dataclasses import dataclass\nfrom forge.apps import Command\n"
+        "from forge.settings import Settings, setting\n"
+        "@dataclass(frozen=True, kw_only=True)\nclass Words(Settings):\n"
+        "    word: str = setting(help='A word.', positional=True)\n"
+        "class Shout(Command):\n    settings_class = Words\n"
+        "    def execute(self, settings): return [settings.word.upper()]\n"
     )
     return lambda *arguments: in_subprocess(*arguments, env=os.environ | {"PYTHONPATH": str(info.parent)})
 

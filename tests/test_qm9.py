@@ -93,6 +93,12 @@ def test_predict_on_a_single_column(run, text):
     assert read_table("out.csv").text("1") == ["CCO", "C"]
 
 
+def test_a_single_column_keeps_its_rows_in_place(run):
+    Path("in.smi").write_text("C1CC\n\nCCO\n")
+    forge.predict(run, "in.smi", "out.csv")
+    assert [bool(value) for value in read_table("out.csv").text("u0_predicted")] == [False, False, True]
+
+
 def test_the_papers_recipe_trains_with_axiom_losses():
     [fit] = forge.fit(*forge.prepare("qm9", recipe="paper", steps=3, rank=1, **TINY))
     assert fit.metrics["associativity_loss"] > 0
@@ -100,6 +106,7 @@ def test_the_papers_recipe_trains_with_axiom_losses():
 
 
 def test_cached_features_train_to_the_same_bits_without_rdkit(run):
-    script = f"import sys, forge; sys.modules['rdkit'] = None; forge.train('qm9', config={str(run.config_file)!r}, compare=False, out='again')"
+    script = "import sys, forge; sys.modules['rdkit'] = None\n"
+    script += f"forge.train('qm9', config={str(run.config_file)!r}, compare=False, out='again')"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert Path("again/model.safetensors").read_bytes() == run.model_file.read_bytes()

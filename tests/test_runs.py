@@ -116,7 +116,9 @@ class Lookup(nn.Module):
 @pytest.mark.parametrize("head", [Lookup, Lookup()])
 def test_a_users_module_needs_no_registration(head):
     norm = {"norm": lambda model: model.logits.weight.norm()}
-    run = forge.train("group", head=head, optimizer=torch.optim.Adam, steps=40, metrics=norm, **SMALL)
+    run = forge.train(
+        "group", head=head, optimizer=torch.optim.Adam, steps=40, fiber_weight_decay=0, metrics=norm, **SMALL
+    )
     assert run.metrics["train_accuracy"] == 1
     assert run.history[-1]["norm"] == pytest.approx(float(forge.load(run, head=head).head.logits.weight.norm()))
     with pytest.raises(forge.InputError, match="pass head= again"):

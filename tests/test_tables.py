@@ -89,6 +89,13 @@ def test_a_single_column_of_text_stays_whole():
     assert table_of("\n".join(["smiles", *cells])).text("SMILES") == cells
 
 
+def test_expected_names_find_the_header_under_any_title():
+    assert table_of("My molecules\n\nSMILES\nCCO\n\nC\n\n", expect=["smiles"]).text("smiles") == ["CCO", "", "C"]
+    assert table_of("Made by,me\nname,smiles\nwater,O\n", expect=["smiles"]).text("smiles") == ["O"]
+    with pytest.raises(InputError, match="line 2: there are 3 cells for 2 columns"):
+        table_of("name,smiles\n1,water,O\n2,methane,C\n", expect=["smiles"])
+
+
 def test_separators_within_text_do_not_win():
     table = table_of('name,smiles\nfirst; second,C\n"a, b; c",O\nx; y z,N\n')
     assert table.text("name") == ["first; second", "a, b; c", "x; y z"]

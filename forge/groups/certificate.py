@@ -28,7 +28,7 @@ def group_violation(cells: np.ndarray, labels: Sequence[str]) -> str | None:
         generators.append(b)
         frontier = np.flatnonzero(reached)
         while len(frontier):
-            products = np.unique(cells[np.ix_(frontier, generators)])
+            products = np.unique(cells[frontier[:, None], generators])
             frontier = products[~reached[products]]
             reached[frontier] = True
     return None

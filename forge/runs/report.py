@@ -11,6 +11,7 @@ import jinja2
 import matplotlib
 import matplotlib.figure
 import numpy as np
+from matplotlib.rcsetup import cycler
 
 from forge.files import write_file
 from forge.runs.figures import Figure
@@ -18,9 +19,7 @@ from forge.runs.folder import Run
 
 _STYLE: Any = {
     # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(
-        color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-    ),
+    "axes.prop_cycle": cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "legend.frameon": False,

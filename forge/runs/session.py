@@ -181,6 +181,6 @@ class _StageRecorder(Checkpoints):
         return every is not None and step % every == 0 and not self.stage.baseline and not is_restart
 
     def snapshot(self, fit: Fit) -> None:
-        tree = self.session.model_tree(self.stage, fit) | {"memory": fit.memory}
+        tree: dict[str, Any] = self.session.model_tree(self.stage, fit) | {"memory": fit.memory}
         member = tree["member"] if len(self.stage.fits) > 1 else None
         save_tree(self.session.run.snapshot_file(tree["run_step"], member), tree)

@@ -31,7 +31,7 @@ class Extras:
     def split_from(cls, options: Mapping[str, Any]) -> tuple["Extras", dict[str, Any]]:
         """Part keyword arguments into objects and settings: `head="mlp"` is a setting, `head=Mine` is not."""
         settings = {key.rstrip("_"): value for key, value in options.items() if value is not None}
-        objects = {key: settings.pop(key) for key in ("transforms", "metrics") if key in settings}
+        objects: dict[str, Any] = {key: settings.pop(key) for key in ("transforms", "metrics") if key in settings}
         if isinstance(settings.get("losses"), Mapping):
             objects["losses"] = settings.pop("losses")
         for key in ("head", "optimizer"):

@@ -156,7 +156,7 @@ def _numbers(metrics: Metrics) -> Metrics:
 
 def steps_within(task: Task, settings: TrainSettings, extras: Extras, seconds: float) -> int:
     """How many steps, with their evaluations, fit in `seconds`, judged from a short trial that is thrown away."""
-    fit = new_fit(task, replace(settings, steps=10**9))
+    fit = new_fit(task, replace(settings, max_steps=10**9))
     with repeatable(pick_device(settings.device)):
         cohort = Cohort(task, [fit], extras)
         times: list[float] = []

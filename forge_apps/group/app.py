@@ -65,7 +65,7 @@ class GroupApp(App[GroupSettings]):
         from forge.tables import read_table, write_table
 
         elements, columns = set(model.labels), (settings.left, settings.right)
-        table = read_table(settings.input, is_data=lambda cells: elements.issuperset(cells[:2]))
+        table = read_table(settings.input, columns, is_data=lambda cells: elements.issuperset(cells[:2]))
         left, right = map(table.text, columns)
         for column, labels in zip(columns, (left, right), strict=True):
             for row, label in enumerate(labels):

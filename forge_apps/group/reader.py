@@ -1,7 +1,7 @@
 """Reading a user's multiplication table."""
 
 from collections import Counter
-from itertools import dropwhile, islice
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +21,15 @@ def _grid(path: Path) -> list[Row]:
     body = dropwhile(lambda row: row.is_comment or (row.reach < 2 and not _starts_bare_table(row)), rows)
     # Equal cells share one string, which keeps a table of millions of cells small.
     seen: dict[str, str] = {}
-    grid = [
-        Row(row.line, [seen.setdefault(text := unescape(cell).strip(), text) for cell in row.cells])
-        for row in islice((row for row in body if row.cells), 2 * MAX_ORDER)
-    ]
+    grid: list[Row] = []
+    for row in (row for row in body if row.reach or len(row.cells) > 1):
+        if max(row.reach, len(grid)) > MAX_ORDER + 1:
+            raise InputError(f"{path} has more than {MAX_ORDER:,} elements, which is the limit.")
+        grid.append(Row(row.line, [seen.setdefault(text := unescape(cell).strip(), text) for cell in row.cells]))
     if not grid:
         raise InputError(f"{path} has no table. Write one row a line, with commas or tabs between the cells.")
-    return grid
+    # A title may hold the separator, but it is words, and much shorter than the table's rows.
+    return list(dropwhile(lambda row: len(row.cells) < grid[-1].reach - 1 and not _starts_bare_table(row), grid))
 
 
 def _starts_bare_table(row: Row) -> bool:
@@ -45,7 +47,9 @@ def _labelled(path: Path, grid: list[Row]) -> CayleyTable:
     )
     for kind, names in (("row", labels), ("column", columns)):
         for name, times in Counter(names).items():
-            if times > 1 or name in BLANKS:
+            if name in BLANKS:
+                raise InputError(f"{path}: a {kind} has no label. Put the labels in the first row and column.")
+            if times > 1:
                 raise InputError(f"{path}: {times} {kind}s are labelled {name!r}. Give each a label of its own.")
     if odd := set(labels) ^ set(columns):
         raise InputError(
@@ -74,8 +78,8 @@ def _bare(path: Path, grid: list[Row]) -> CayleyTable:
 
 def _numbered(path: Path, rows: list[Row], labels: list[str]) -> np.ndarray:
     order = len(labels)
-    if not 2 <= order <= MAX_ORDER:
-        raise InputError(f"{path} has {order:,} elements, and a table may have from 2 to {MAX_ORDER:,}.")
+    if order < 2:
+        raise InputError(f"{path} has fewer than two elements. Write one row of the table a line.")
     number_of = {label: index for index, label in enumerate(labels)} | dict.fromkeys(BLANKS, UNKNOWN)
     cells = np.empty((order, order), dtype=np.int16)
     for index, row in enumerate(rows):
@@ -99,11 +103,9 @@ def read_cayley_table(path: Path) -> CayleyTable:
     grid = _grid(path)
     header, *rows = [row for row in grid if row.reach]
     only_numbers = all(cell in BLANKS or cell.isdecimal() for cell in header.cells)
-    # Under a blank corner, labels are told from a bare table's first row by matching the first column.
-    # A bare table of n rows cannot match so unless its n − 1 other cells are all of the values in it.
+    # Numeric labels are told from a bare table's first row by matching the first column and the cells.
+    # One stray cell is taken for a slip, which `_labelled` names.
     names = set(header.cells[: header.reach]) - set(CORNERS)
     matches = len(names) == len(rows) and names == {row.cells[0] for row in rows}
-    closed = matches and all(cell in names or cell in BLANKS for row in rows for cell in row.cells)
-    return (
-        _labelled(path, grid) if closed or not only_numbers or (matches and not header.cells[0]) else _bare(path, grid)
-    )
+    labelled = matches and sum(cell not in names and cell not in BLANKS for row in rows for cell in row.cells) < 2
+    return _labelled(path, grid) if labelled or not only_numbers else _bare(path, grid)

@@ -107,7 +107,7 @@ def _verdict(witness: str | None, changed: int, known: int, order: int) -> str:
         agreement = f"differs from {changed:,} of {known:,} training cells, listed in changed.csv"
     if witness:
         return f"Not solved: the predicted table is no group, as {witness}. It is a best guess, and {agreement}."
-    return f"The predicted table is a group of order {order}, and {agreement}. That no other group fits them is not checked."
+    return f"The predicted table is a group of order {order}, and {agreement}. Other groups may fit them too."
 
 
 _ACCURACY_CAPTION = (

@@ -74,4 +74,4 @@ RECIPES: dict[str, dict[str, Any]] = {
         "max_steps": 30_000,
     },
 }
-MLP_BASELINE = RECIPES["paper"] | {"head": "mlp", "grokfast": 0.0, "eval_every": 100}
+MLP_BASELINE: dict[str, Any] = RECIPES["paper"] | {"head": "mlp", "grokfast": 0.0, "eval_every": 100}

@@ -15,9 +15,9 @@ MIN_TRAINING_STEPS = 20
 
 def _read_file(path: Path, settings: HamiltonianSettings) -> tuple[list[str], list[Trajectory], list[int]]:
     """The state's column names, the trajectories, and the lines that were left out."""
-    table = read_table(path)
     columns = [*settings.positions, *settings.velocities, *settings.momenta]
     wanted = [*columns, *([settings.time] if settings.time else [])]
+    table = read_table(path, wanted)
     indices = [table.index(column) for column in wanted]
     if twice := [table.names[index] for index in indices if indices.count(index) > 1]:
         raise InputError(f"{path}: the column {twice[0]!r} is named twice in the options. Give each one role.")

@@ -19,7 +19,7 @@ def predict_file(model: Dynamics, settings: RolloutSettings) -> list[str]:
     dt, steps = float(model.interval) if settings.dt is None else settings.dt, settings.steps
     if dt == 0:
         raise InputError("--dt cannot be 0. Give the time between output rows.")
-    table = read_table(settings.input)
+    table = read_table(settings.input, model.columns)
     # With no header, a file of just the state's width can only be the state, in its order.
     by_order = not table.has_header and len(table.names) == len(model.columns)
     starts = table.numbers(table.names if by_order else model.columns)

@@ -1,6 +1,7 @@
 """A trained network, applied to SMILES."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -66,23 +67,22 @@ def _unusual(canonical: str, molecule: Chem.Mol) -> list[str]:
     return cautions
 
 
-def _is_molecule(cell: str) -> bool:
-    try:
-        parse(cell)
-    except InputError:
-        return False
-    return True
+def _holds_smiles(cells: list[str]) -> bool:
+    """Whether a table's first row is data. A lone cell is a header only if it is words, and no molecule."""
+    if len(cells) == 1 and not cells[0].replace(" ", "").replace("_", "").isalpha():
+        return True
+    for cell in cells:
+        # Beside other columns, a single letter such as N is likelier to be a name.
+        if len(cell) > 1 or len(cells) == 1:
+            with suppress(InputError):
+                return bool(parse(cell))
+    return False
 
 
 def predict_file(model: PropertyModel, settings: MoleculePredictSettings) -> list[str]:
     """Copy every row, in order, and add the prediction and its flag."""
     wanted = settings.smiles or "smiles"
-
-    def is_data(cells: list[str]) -> bool:
-        named = any(cell.casefold() == wanted.casefold() for cell in cells) and not wanted.isdigit()
-        return not named and any(len(cell) > 1 or len(cells) == 1 for cell in cells if _is_molecule(cell))
-
-    chunks = read_chunks(settings.input, ROWS_AT_ONCE, is_data)
+    chunks = read_chunks(settings.input, ROWS_AT_ONCE, [wanted], _holds_smiles)
     first = next(chunks)
     column = "1" if settings.smiles is None and len(first.names) == 1 else wanted
     first.index(column)

@@ -1,6 +1,6 @@
 """Heads that pass messages along a molecule's bonds."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
@@ -13,6 +13,8 @@ class MessageHead(MessagePassing, Head):
 
     A subclass writes `message`, whose arguments may be any of `x_i`, `x_j` and `bonds`.
     """
+
+    propagate: Callable[..., Tensor]
 
     def __init__(self, dim: int, rank: int, bond_features: int) -> None:
         super().__init__(aggr="sum")
