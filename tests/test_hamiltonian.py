@@ -146,6 +146,14 @@ def test_rows_after_validate_from_only_score():
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
+def test_a_long_pause_starts_a_new_trajectory():
+    t = np.concatenate([np.arange(200) * 0.1, 1e7 + np.arange(30) * 0.1])
+    write_table(Path("data.csv"), ["t", "x", "v"], np.column_stack([t, np.cos(t), -np.sin(t)]).tolist())
+    run = forge.train("hamiltonian", data="data.csv", time="t", positions="x", velocities="v")
+    assert run.metrics["forecast_steps"] == 39
+    assert run.metrics["worst_position_rmse"] < 1e-3
+
+
 def test_motion_with_friction_is_not_passed_off_as_learned(cli):
     write_oscillator(damping=0.05)
     assert cli("hamiltonian", "--data", "data.csv", *OSCILLATOR).out.startswith("This fit does not forecast")

@@ -57,6 +57,7 @@ def test_the_way_a_molecule_is_written_does_not_matter(run):
     for forms in (
         ["c1ccccc1", "C1=CC=CC=C1", "[H]c1ccccc1"],
         ["OCC", "CCO", " C(O)C "],
+        ["CC(N)C=CC", "C[C@H](N)/C=C/C"],
         ["C12C3C4C1C5C2C3C45", "C1(C2C3C14)C5C2C3C45"],
     ):
         assert np.ptp(model.predict(forms)[0]) < 1e-5

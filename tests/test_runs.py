@@ -15,7 +15,7 @@ SMALL = {"group": "Z7", "train_fraction": 0.6, "batch_size": 16, "device": "cpu"
 
 @pytest.fixture
 def parent():
-    return forge.train("group", out="parent", steps=12, snapshot_every=4, grokfast=1, schedule="linear", **SMALL)
+    return forge.train("group", out="parent", steps=12, snapshot_every=4, grokfast=1, **SMALL)
 
 
 def test_the_folder_has_what_is_promised(parent):
@@ -45,7 +45,7 @@ def test_the_model_and_config_are_enough_anywhere(parent):
 
 
 def test_a_snapshot_holds_the_weights_of_its_step():
-    common = SMALL | {"algebra_end": 1}
+    common = SMALL | {"algebra_end": 1, "schedule": "constant"}
     long, short = (forge.train("group", steps=6, snapshot_every=3, **common), forge.train("group", steps=3, **common))
     assert_same_weights(forge.load(long, step=3).head, forge.load(short).head)
     with pytest.raises(forge.InputError, match="nearest is at step 3"):
@@ -63,7 +63,7 @@ def test_an_unchanged_branch_retraces_its_parent(parent, source):
 
 
 def test_a_branch_of_a_finished_run_keeps_its_optimiser_state():
-    common = SMALL | {"algebra_end": 1}
+    common = SMALL | {"algebra_end": 1, "schedule": "constant"}
     first, whole = (forge.train("group", steps=steps, **common) for steps in (5, 9))
     assert_same_weights(forge.load(forge.train("group", from_=first, steps=4)).head, forge.load(whole).head)
 

@@ -2,15 +2,25 @@
 
 from dataclasses import dataclass
 
+from forge.errors import InputError
 from forge.settings import Settings, setting
 
 AXIOMS = ("associativity", "identity", "inverse", "commutativity")
+MAX_PRODUCT_WEIGHTS = 500_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProductSettings(Settings):
     dim: int = setting(64, "Dimension d of the fibers.", minimum=1, maximum=4096)
     rank: int = setting(8, "Rank R of the product, which has R·d rank-one terms.", minimum=1, maximum=1024)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (size := 3 * self.rank * self.dim**2) > MAX_PRODUCT_WEIGHTS:
+            raise InputError(
+                f"That product would have {size:,} weights, and the limit is {MAX_PRODUCT_WEIGHTS:,}. "
+                "Lower --dim or --rank."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,9 @@ from forge.training.trainer import Recorder
 
 log = logging.getLogger("forge")
 INTERVAL_SECONDS = 3.0
-# A model so large that saving takes long is saved less often.
-MAX_SHARE_OF_TIME = 0.05
+# Where saving is slow, the interval grows to keep its cost to this share of the time, but never past
+# this share of the time trained so far.
+SHARE_OF_TIME = 0.05
 _PROGRESS = ("first_step", "step", "seconds", "status", "history", "evaluations")
 
 
@@ -25,13 +26,12 @@ def checkpoint_files(folder: Path) -> list[Path]:
 
 
 def newest_checkpoint(folder: Path) -> dict[str, Any] | None:
-    """The newest checkpoint that is whole. Damaged ones are named, and set aside."""
+    """The newest checkpoint that is whole. Damaged ones are named."""
     for path in checkpoint_files(folder):
         try:
             return load_tree(path)
         except DamagedFileError as error:
             log.warning(f"{error} Going back to what came before it.")
-            path.replace(path.with_suffix(".damaged"))
     return None
 
 
@@ -73,5 +73,5 @@ class Checkpoints(Recorder):
         save_tree(self.folder / f"{number:08d}.safetensors", {"identity": self.identity, "members": members})
         for path in older[1:]:
             path.unlink()
-        now = monotonic()
-        self._due = now + max(INTERVAL_SECONDS, (now - started) / MAX_SHARE_OF_TIME)
+        now, trained = monotonic(), sum(fit.seconds for fit in fits)
+        self._due = now + max(INTERVAL_SECONDS, min((now - started) / SHARE_OF_TIME, trained * SHARE_OF_TIME))

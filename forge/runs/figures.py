@@ -34,6 +34,7 @@ def plot_history(axes: Any, history: Sequence[Mapping[str, Any]], series: Mappin
         if values:
             axes.plot(steps, values, label=literal(label), marker="." if len(values) < 40 else "", **style)
     axes.set_xlabel("step")
+    axes.locator_params(axis="x", integer=True)
     if axes.lines:
         axes.legend()
 

@@ -130,3 +130,9 @@ class Cohort:
             if fit.status == "running":
                 fit.memory["good_weights"] = self.good_weights[member].clone()
                 fit.memory["good_buffers"] = [buffer.clone() for buffer in self.good_buffers]
+
+    def disband(self) -> None:
+        """Give each member storage of its own, so that one that has ended does not keep the rest alive."""
+        self.sync()
+        for parameter in (parameter for row in self.weights.parameters for parameter in row):
+            parameter.data = parameter.data.clone()

@@ -81,8 +81,8 @@ class Objective:
 
     def _member_terms(self, model: nn.Module, batch: Any) -> dict[str, Tensor]:
         terms = self.task.losses(model, batch, self._axioms)
-        if clash := terms.keys() & self._extra_terms.keys():
-            raise InputError(f"The task has a loss term {min(clash)!r} already. Give yours another name.")
+        if clash := {*terms, *AXIOMS} & self._extra_terms.keys():
+            raise InputError(f"There is a loss term {min(clash)!r} already. Give yours another name.")
         return terms | {name: term(model, batch) for name, term in self._extra_terms.items()}
 
     def loss(self) -> tuple[Tensor, dict[str, Tensor]]:

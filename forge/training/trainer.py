@@ -114,7 +114,7 @@ class Trainer:
             cohort.update()
             self._charge(cohort)
             self._show(done + (taken + 1) * len(cohort.fits), f"loss {lead.metrics['loss']:.3g}")
-        cohort.sync()
+        cohort.disband()
 
     def _charge(self, cohort: Cohort) -> None:
         """Share the time on the clock among the members, so that their times add up to the wall's."""

@@ -67,6 +67,8 @@ def conclude(session: Session[GroupSettings], task: TableTask, fit: Fit, baselin
         "train_accuracy": 1 - changed.sum() / task.known.sum(),
     }
     summary = [_verdict(witness, int(changed.sum()), metrics["train_cells"], task.order)]
+    if witness is None and (predicted != truth)[~task.known].any():
+        summary[0] += " Whether another group fits them too is not checked."
     if changed.any():
         rows = zip(*(names[part] for part in (*changed.nonzero(), truth[changed], predicted[changed])), strict=True)
         session.write_table("changed.csv", ["left", "right", "given", "predicted"], rows)
@@ -107,7 +109,7 @@ def _verdict(witness: str | None, changed: int, known: int, order: int) -> str:
         agreement = f"differs from {changed:,} of {known:,} training cells, listed in changed.csv"
     if witness:
         return f"Not solved: the predicted table is no group, as {witness}. It is a best guess, and {agreement}."
-    return f"The predicted table is a group of order {order}, and {agreement}. Other groups may fit them too."
+    return f"The predicted table is a group of order {order}, and {agreement}."
 
 
 _ACCURACY_CAPTION = (

@@ -61,3 +61,7 @@ class HamiltonianApp(App[HamiltonianSettings]):
         from forge_apps.hamiltonian.rollout import predict_file
 
         return predict_file(model, settings)
+
+    def only_adds_data(self, parent: HamiltonianSettings, branch: HamiltonianSettings) -> bool:
+        # The same simulation, whose last bits, and so its hash, may differ on another machine.
+        return parent.system is not None and (parent.system, parent.split_seed) == (branch.system, branch.split_seed)

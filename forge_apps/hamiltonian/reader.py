@@ -1,6 +1,7 @@
 """Reading a user's trajectories."""
 
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from forge_apps.hamiltonian.settings import HamiltonianSettings
 from forge_apps.hamiltonian.trajectories import Motion, Trajectory, set_aside, split_at
 
 MIN_TRAINING_STEPS = 20
+PAUSE = 100
 
 
 def _read_file(path: Path, settings: HamiltonianSettings) -> tuple[list[str], list[Trajectory], list[int]]:
@@ -45,9 +47,16 @@ def _read_file(path: Path, settings: HamiltonianSettings) -> tuple[list[str], li
     return names, trajectories, [table.lines[row] for row in np.flatnonzero(~complete)]
 
 
+def _unbroken(trajectory: Trajectory) -> list[Trajectory]:
+    """Recordings with a long pause between them are separate trajectories, and no forecast spans it."""
+    steps = np.diff(trajectory.times)
+    starts = [0, *(np.flatnonzero(steps > PAUSE * np.median(steps)) + 1), len(trajectory.times)]
+    return [trajectory.cut(start, stop) for start, stop in pairwise(starts) if stop - start > 1]
+
+
 def read_motion(settings: HamiltonianSettings) -> Motion:
     files = [_read_file(path, settings) for path in settings.data]
-    trajectories = [one for _, found, _ in files for one in found]
+    trajectories = [piece for _, found, _ in files for one in found for piece in _unbroken(one)]
     notes = [
         f"{path.name}: left out {len(lines):,} rows with an empty cell, the first at line {lines[0]}."
         for path, (_, _, lines) in zip(settings.data, files, strict=True)

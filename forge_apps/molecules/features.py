@@ -10,12 +10,6 @@ from forge_apps.molecules.graphs import ATOM_COLUMNS, BOND_COLUMNS, RING_SIZES, 
 
 MAX_SMILES_LENGTH = 5000
 _ORDERS = {Chem.BondType.SINGLE: 0, Chem.BondType.DOUBLE: 1, Chem.BondType.TRIPLE: 2, Chem.BondType.AROMATIC: 3}
-_STEREO = {
-    Chem.BondStereo.STEREOZ: 1,
-    Chem.BondStereo.STEREOCIS: 1,
-    Chem.BondStereo.STEREOE: 2,
-    Chem.BondStereo.STEREOTRANS: 2,
-}
 
 
 def parse(smiles: str) -> tuple[str, Chem.Mol]:
@@ -55,7 +49,6 @@ class GraphBuilder:
         # By index, because RDKit's iterators over atoms and bonds are several times slower.
         for index, in_rings in enumerate(_ring_counts(rings.AtomRings(), atom_count)):
             atom = molecule.GetAtomWithIdx(index)
-            handedness = 1 + (atom.GetProp("_CIPCode") in "Ss") if atom.HasProp("_CIPCode") else 0
             self._atoms.extend(
                 (
                     atom.GetAtomicNum(),
@@ -64,20 +57,12 @@ class GraphBuilder:
                     atom.GetFormalCharge() + 2,
                     atom.GetHybridization(),
                     atom.GetIsAromatic(),
-                    handedness,
                     *in_rings,
                 )
             )
         for index, in_rings in enumerate(_ring_counts(rings.BondRings(), bond_count)):
             bond = molecule.GetBondWithIdx(index)
-            self._bonds.extend(
-                (
-                    _ORDERS.get(bond.GetBondType(), 4),
-                    bond.GetIsConjugated(),
-                    _STEREO.get(bond.GetStereo(), 0),
-                    *in_rings,
-                )
-            )
+            self._bonds.extend((_ORDERS.get(bond.GetBondType(), 4), bond.GetIsConjugated(), *in_rings))
             self._ends.extend((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))
         self._atom_starts.append(self._atom_starts[-1] + atom_count)
         self._bond_starts.append(self._bond_starts[-1] + bond_count)

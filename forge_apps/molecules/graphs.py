@@ -10,6 +10,7 @@ from torch import Tensor
 RING_SIZES = (3, 4, 5, 6, 7, 8)  # The last stands for all larger ones too.
 _RING_COLUMNS = {f"rings of {size}": 4 for size in RING_SIZES}
 # Each column is a category, with this many values. Stored models depend on both tables.
+# There is no stereochemistry: QM9's SMILES have none, so weights for it would stay untrained.
 ATOM_COLUMNS = {
     "element": 119,
     "neighbours": 7,
@@ -17,9 +18,8 @@ ATOM_COLUMNS = {
     "charge": 5,
     "hybridization": 9,
     "aromatic": 2,
-    "handedness": 3,
 } | _RING_COLUMNS
-BOND_COLUMNS = {"order": 5, "conjugated": 2, "stereo": 3} | _RING_COLUMNS
+BOND_COLUMNS = {"order": 5, "conjugated": 2} | _RING_COLUMNS
 ELEMENTS = ATOM_COLUMNS["element"]
 
 

@@ -18,7 +18,6 @@ from forge_apps.molecules.network import MoleculeNetwork
 from forge_apps.molecules.settings import MoleculePredictSettings
 
 ROWS_AT_ONCE = 5000
-_CAUTIONS = {"element": "an element that was not in training", "charge": "a charge that was not in training"}
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,9 @@ class PropertyModel:
         network = self.network
         unseen = ~network.seen.cpu().numpy()[graphs.atoms + network.atom_codes.offsets.cpu().numpy()]
         by_molecule = np.logical_or.reduceat(unseen, graphs.atom_starts[:-1])
-        for name, caution in _CAUTIONS.items():
-            yield caution, by_molecule[:, list(ATOM_COLUMNS).index(name)]
+        new_element = by_molecule[:, list(ATOM_COLUMNS).index("element")]
+        yield "an element that was not in training", new_element
+        yield "an atom whose charge, bonds or rings were not in training", by_molecule.any(1) & ~new_element
         yield "larger than any training molecule", np.diff(graphs.atom_starts) > int(network.largest)
 
 
