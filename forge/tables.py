@@ -44,7 +44,7 @@ class Table:
 
     path: Path
     names: list[str]
-    rows: list[list[str]]
+    rows: list[tuple[str, ...]]
     lines: list[int]
     has_header: bool
     separator: str
@@ -160,9 +160,14 @@ def read_chunks(
         width = max(Row(0, found).reach, int(np.bincount(reaches).argmax()))
         names = [unescape(name).strip() for name in found[:width]]
     rows = chain(sample[start:], rows)
-    while chunk := list(islice(rows, size)):
-        cells = [_fitted(path, row, len(names), separator) for row in chunk]
-        yield Table(path, names, cells, [row.line for row in chunk], found is not None, separator)
+    while True:
+        table = Table(path, names, [], [], found is not None, separator)
+        for row in islice(rows, size):
+            table.rows.append(_fitted(path, row, len(names), separator))
+            table.lines.append(row.line)
+        if not table.rows:
+            return
+        yield table
 
 
 def _filled(rows: Iterable[Row], keep_gaps: bool) -> Iterator[Row]:
@@ -177,7 +182,7 @@ def _filled(rows: Iterable[Row], keep_gaps: bool) -> Iterator[Row]:
             gap.append(Row(row.line, [""]))
 
 
-def _fitted(path: Path, row: Row, width: int, separator: str) -> list[str]:
+def _fitted(path: Path, row: Row, width: int, separator: str) -> tuple[str, ...]:
     cells = row.cells
     if len(cells) != width:
         # Where spaces separate the cells, there is no telling which one a short row lacks.
@@ -187,7 +192,8 @@ def _fitted(path: Path, row: Row, width: int, separator: str) -> list[str]:
                 "a name and a cell, and put quotation marks around a cell that holds the separator."
             )
         cells = (cells + [""] * width)[:width]
-    return [unescape(cell) for cell in cells] if "'" in "".join(cells) else cells
+    # Tuples, because the garbage collector would walk a million lists again and again.
+    return tuple(map(unescape, cells) if "'" in "".join(cells) else cells)
 
 
 def read_table(path: str | Path, expect: Sequence[str] = (), is_data: RowTest | None = None) -> Table:

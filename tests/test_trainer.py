@@ -6,7 +6,7 @@ from torch import nn
 from toys import Regression, assert_same_weights
 
 import forge
-from forge.training import cohort
+from forge.training import cohort, population
 from forge.training.batches import batch_rows
 from forge.training.schedules import rate_factor
 from forge.training.settings import TrainSettings
@@ -33,9 +33,9 @@ def cohort_sizes(monkeypatch):
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_a_member_agrees_with_its_solo_run(recipe, cohort_sizes):
     task, settings = forge.prepare("group", group="S4", recipe=recipe, precision="float64", batch_size=64, steps=20)
-    population = forge.fit(task, settings, members=MEMBERS)
+    together = forge.fit(task, settings, members=MEMBERS)
     assert cohort_sizes == [3]
-    for member, changes in zip(population, MEMBERS, strict=True):
+    for member, changes in zip(together, MEMBERS, strict=True):
         [solo] = forge.fit(task, settings, **changes)
         # Batched products round differently, by 1e-15 a step, and Muon at a high rate amplifies that.
         assert_same_weights(member.model, solo.model, 1e-6 if recipe == "default" else 1e-10)
@@ -47,6 +47,13 @@ def test_members_that_cannot_share_a_model_train_apart(cohort_sizes):
     forge.fit(Regression(lambda: nn.Linear(3, 2)), members=[{"seed": 0}, {"seed": 1}], steps=3)
     assert [fit.steps for fit in fits] == [3, 7, 3]
     assert cohort_sizes == [2, 1, 1, 1]
+
+
+def test_a_population_too_large_for_the_cache_is_cut_into_cohorts(cohort_sizes, monkeypatch):
+    monkeypatch.setattr(population, "CPU_BYTES", 40_000)
+    forge.fit(Regression(), members=[{"seed": seed} for seed in range(8)], steps=1, device="cpu")
+    assert sum(cohort_sizes) == 8
+    assert 1 < max(cohort_sizes) < 8
 
 
 def test_each_member_stops_when_it_would_alone():

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from forge.errors import InputError
 from forge.registry import OPTIMIZERS
-from forge.settings import declarations
 from forge.training.extras import CUSTOM, Extras
 from forge.training.fit import Fit
 from forge.training.grokfast import Grokfast
@@ -22,27 +21,12 @@ from forge.training.task import Metrics, Task
 from forge.training.weights import Weights
 
 
-def _optimizer_factory(settings: TrainSettings, extras: Extras) -> Callable[[Objective], Optimizer]:
+def optimizer_factory(settings: TrainSettings, extras: Extras) -> Callable[[Objective], Optimizer]:
     own = settings.optimizer == CUSTOM and extras.optimizer is not None
     factory: Any = extras.optimizer if own else OPTIMIZERS.load(settings.optimizer)
     if isinstance(factory, type) and issubclass(factory, Optimizer):
         return factory
     return partial(TorchOptimizer, factory=factory)
-
-
-def group_members(fits: Sequence[Fit], extras: Extras) -> list[list[Fit]]:
-    """Part a population into cohorts. Anything not known to be batchable trains member by member."""
-    shared = [one.attribute for one in declarations(TrainSettings).values() if not one.per_member]
-    cohorts: dict[Any, list[Fit]] = {}
-    for fit in fits:
-        batchable = (
-            getattr(fit.model, "batchable", False)
-            and getattr(_optimizer_factory(fit.settings, extras), "batchable", False)
-            and not (extras.losses or extras.transforms)
-        )
-        key = tuple(getattr(fit.settings, name) for name in shared) if batchable else fit
-        cohorts.setdefault(key, []).append(fit)
-    return list(cohorts.values())
 
 
 class Cohort:
@@ -53,7 +37,7 @@ class Cohort:
         members = [fit.settings for fit in fits]
         self.weights = Weights([fit.model.train() for fit in fits])
         self.objective = Objective(task, self.weights, members, extras)
-        self.optimizer = _optimizer_factory(members[0], extras)(self.objective)
+        self.optimizer = optimizer_factory(members[0], extras)(self.objective)
         self.transforms: dict[str, Callable[..., Any]] = {}
         if any(member.grokfast for member in members):
             column = self.weights.column

@@ -10,11 +10,12 @@ from time import perf_counter
 import torch
 
 from forge.progress import progress_bar
-from forge.training.cohort import Cohort, group_members
+from forge.training.cohort import Cohort
 from forge.training.devices import pick_device, repeatable, seed_torch
 from forge.training.extras import Extras
 from forge.training.fit import Fit
 from forge.training.interrupts import deferred_interrupts
+from forge.training.population import group_members
 from forge.training.settings import TrainSettings
 from forge.training.task import Metrics, Task
 
@@ -77,7 +78,7 @@ class Trainer:
         total = sum(fit.settings.budget for fit in fits)
         with deferred_interrupts() as interrupt, progress_bar(title, total) as self._show:
             self._fits, self._interrupt = fits, interrupt
-            for group in group_members(fits, self.extras):
+            for group in group_members(self.task, fits, self.extras):
                 with repeatable(pick_device(group[0].settings.device)):
                     # When some members end, the rest go on as a smaller cohort.
                     while running := [fit for fit in group if fit.status == "running"]:

@@ -1,0 +1,66 @@
+"""Deciding which members of a population train as one batched model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from forge.algebra.settings import AXIOMS
+from forge.settings import declarations
+from forge.training.batches import to_model
+from forge.training.cohort import optimizer_factory
+from forge.training.devices import repeatable, seed_torch
+from forge.training.extras import Extras
+from forge.training.fit import Fit
+from forge.training.settings import TrainSettings
+from forge.training.task import Task
+
+# On a CPU, batching pays only while a step's tensors stay in the cache. Past that it is slower than a loop.
+CPU_BYTES = 40 * 2**20
+SHARE_OF_GPU_MEMORY = 0.2
+
+
+class _ByteCounter(TorchFunctionMode):
+    """Adds up the sizes of the tensors that torch's functions return."""
+
+    total = 1
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, Tensor):
+            self.total += result.numel() * result.element_size()
+        return result
+
+
+def _members_that_fit(task: Task, fit: Fit) -> int:
+    """Judged by the size of one member's forward pass. A timing would differ between a run and its resumption."""
+    settings, device = fit.settings, next(fit.model.parameters()).device
+    axioms = [axiom for axiom in AXIOMS if getattr(settings, f"{axiom}_weight")]
+    counter = _ByteCounter()
+    with repeatable(device):
+        seed_torch(settings.seed, 0, device)
+        batch = to_model(fit.model, task.batch(0, settings.batch_size, settings.seed))
+        with counter:
+            task.losses(fit.model, batch, axioms)
+    room: float = CPU_BYTES
+    if device.type == "cuda":
+        room = SHARE_OF_GPU_MEMORY * torch.cuda.get_device_properties(device).total_memory
+    return max(1, int(room // counter.total))
+
+
+def group_members(task: Task, fits: Sequence[Fit], extras: Extras) -> list[list[Fit]]:
+    """Part a population into cohorts. Anything not known to be batchable trains member by member."""
+    shared = [one.attribute for one in declarations(TrainSettings).values() if not one.per_member]
+    cohorts: dict[Any, list[Fit]] = {}
+    for fit in fits:
+        batchable = (
+            getattr(fit.model, "batchable", False)
+            and getattr(optimizer_factory(fit.settings, extras), "batchable", False)
+            and not (extras.losses or extras.transforms)
+        )
+        key = tuple(getattr(fit.settings, name) for name in shared) if batchable else fit
+        cohorts.setdefault(key, []).append(fit)
+    sized = [(group, _members_that_fit(task, group[0]) if len(group) > 1 else 1) for group in cohorts.values()]
+    return [group[start : start + size] for group, size in sized for start in range(0, len(group), size)]
