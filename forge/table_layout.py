@@ -62,7 +62,7 @@ def _find_separator(sample: Sequence[str]) -> str:
         # Text in any file has spaces, so they count only where nothing else does, or commas are decimal.
         if separator == " " and best and not all(NUMBER.fullmatch(cell) for cell in rows[-1].cells):
             continue
-        if width > 1 and lines > best_lines:
+        if width > 1 and lines > best_lines and (separator != " " or 2 * lines > len(rows)):
             best, best_lines = separator, lines
     return best
 
@@ -141,11 +141,10 @@ def find_header(path: Path, rows: Sequence[Row], separator: str) -> tuple[list[s
     """From a table's first rows: the column names, if there are any, and where the data starts."""
     # A first column may be named "#".
     candidates = [
-        i
-        for i, row in enumerate(rows)
-        if not row.is_comment or (row.cells[0] == "#" and separator != " " and row.reach > 1)
+        index
+        for index, row in enumerate(rows)
+        if row.reach and (not row.is_comment or (row.cells[0] == "#" and separator != " " and row.reach > 1))
     ]
-    candidates = [index for index in candidates if rows[index].reach]
     if not candidates:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     width, _ = _usual(rows[index].reach for index in candidates)

@@ -23,12 +23,6 @@ from forge.training.cohort import Cohort
 RESTARTING = {"table": "minus.csv", "max_steps": 30, "restart_every": 12, "batch_size": 20, "grokfast": 1}
 
 
-@pytest.fixture(autouse=True)
-def on_cpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-
-
 @pytest.fixture
 def minus():
     Path("minus.csv").write_text("\n".join(",".join(str((a - b) % 7) for b in range(7)) for a in range(7)))

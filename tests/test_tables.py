@@ -87,6 +87,7 @@ def test_a_spreadsheet():
 def test_a_single_column_of_text_stays_whole():
     cells = ["CC#N", "#hash", "NA", "01", "CC O", "CCO"]
     assert table_of("\n".join(["smiles", *cells])).text("SMILES") == cells
+    assert table_of("smiles\nCC O\n").text("smiles") == ["CC O"]
 
 
 def test_expected_names_find_the_header_under_any_title():

@@ -169,11 +169,3 @@ def test_mixed_precision_learns_and_keeps_float32_weights():
 def test_a_member_cannot_change_the_data():
     with pytest.raises(forge.InputError, match="the task fixes the model and the data"):
         forge.fit(*forge.prepare("group", group="Z5"), members=[{"train_fraction": 0.5}])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("optimizer", ["adamw", "muon", "levenberg-marquardt"])
-def test_cuda_agrees_with_the_cpu(optimizer):
-    common = {"members": [{}, {"seed": 1}], "steps": 5, "precision": "float64", "optimizer": optimizer}
-    cpu, cuda = (forge.fit(Regression(), device=device, **common)[1] for device in ("cpu", "cuda"))
-    assert_same_weights(cpu.model, cuda.model.cpu(), 1e-6)

@@ -16,13 +16,14 @@ from forge.runs.saved import SavedModel
 from forge.runs.store import digest, save_tree
 from forge.settings import declarations
 from forge.tables import write_table
-from forge.training.extras import Extras
+from forge.training.extras import CUSTOM, Extras
 from forge.training.fit import Fit, load_weights
 from forge.training.settings import TrainSettings
 from forge.training.task import Task
 from forge.training.trainer import Trainer
 
 log = logging.getLogger("forge")
+_INHERITED = ("optimizer", "grokfast")
 
 
 def json_ready(value: Any) -> Any:
@@ -162,8 +163,10 @@ class _StageRecorder(Checkpoints):
             for fit in fits:
                 load_weights(fit.model, origin["weights"], self.session.settings.from_)
                 fit.first_step = fit.step = origin["step"]
-                same = (origin["optimizer"], origin["precision"]) == (fit.settings.optimizer, fit.settings.precision)
-                fit.memory = {key: value for key, value in origin["memory"].items() if same and "good" not in key}
+                # Nothing shows whether two of a user's own optimisers are alike.
+                same = origin["optimizer"] == fit.settings.optimizer != CUSTOM
+                if same and origin["precision"] == fit.settings.precision:
+                    fit.memory = {key: origin["memory"][key] for key in _INHERITED if key in origin["memory"]}
         super().restore(fits)
         self._append([row for fit in fits for row in self.stage.rows(fit, fit.history)])
 

@@ -40,7 +40,8 @@ class GroupApp(App[GroupSettings]):
         return TableTask(table, settings.train_fraction, settings.split_seed, build)
 
     def train(self, session: Session[GroupSettings], task: TableTask) -> Outcome:
-        from forge_apps.group.run import conclude, train_with_restarts
+        from forge_apps.group.fits import train_with_restarts
+        from forge_apps.group.report import conclude
 
         fit, baseline = train_with_restarts(session, task), None
         if session.settings.compare:

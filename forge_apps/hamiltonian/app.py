@@ -45,7 +45,8 @@ class HamiltonianApp(App[HamiltonianSettings]):
         return MotionTask(motion, design, seed, stops_early=settings.schedule == "constant")
 
     def train(self, session: Session[HamiltonianSettings], task: MotionTask) -> Outcome:
-        from forge_apps.hamiltonian.run import conclude, train_baseline, train_main
+        from forge_apps.hamiltonian.fits import train_baseline, train_main
+        from forge_apps.hamiltonian.report import conclude
 
         fit, head = train_main(session, task)
         return conclude(session, task, fit, head, train_baseline(session, task) if session.settings.compare else None)

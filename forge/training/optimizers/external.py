@@ -24,11 +24,14 @@ class TorchOptimizer(Optimizer):
         self.parameters = self.weights.parameters[0]
         if isinstance(factory, type):
             settings = self.members[0]
-            groups: dict[tuple[float, float], list[Tensor]] = {}
+            by_role: dict[str, list[Tensor]] = {}
             for name, parameter in zip(self.weights.shapes, self.parameters, strict=True):
-                role = self.weights.roles[name]
-                groups.setdefault((settings.rate_for(role), settings.decay_for(role)), []).append(parameter)
-            self.inner = factory([{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in groups.items()])
+                by_role.setdefault(self.weights.roles[name], []).append(parameter)
+            groups = [
+                {"params": parameters, "lr": settings.rate_for(role), "weight_decay": settings.decay_for(role)}
+                for role, parameters in by_role.items()
+            ]
+            self.inner = factory(groups)
         else:
             self.inner = factory(self.parameters)
         self.rates = [group.get("lr") for group in self.inner.param_groups]

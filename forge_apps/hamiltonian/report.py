@@ -1,56 +1,21 @@
-"""The fits of a Hamiltonian run, and its verdict."""
+"""The verdict, scores and figures of a Hamiltonian run."""
 
-from copy import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from forge.apps import Outcome
-from forge.registry import HAMILTONIAN_HEADS
 from forge.runs.figures import Figure, loss_figure
 from forge.runs.session import Session
 from forge.training.fit import Fit
-from forge.training.settings import TrainSettings
 from forge_apps.hamiltonian.figures import curve_figure, orbit_figure
 from forge_apps.hamiltonian.forecast import Forecast, drift, forecast, mean_forecast
-from forge_apps.hamiltonian.settings import AUTO, CANDIDATES, PAPER, HamiltonianSettings
+from forge_apps.hamiltonian.settings import HamiltonianSettings
 from forge_apps.hamiltonian.task import MotionTask
 
 # A forecast counts as good when its error is below this share of the naive forecast's.
 GOOD_FORECAST = 0.1
-# A simpler head holds further from the data, so it is kept unless another halves its error.
-TOLERANCE = 2.0
 LEARNED, MLP = "learned", "unconstrained MLP"
-
-
-def _with_head(task: MotionTask, name: str) -> MotionTask:
-    other = copy(task)
-    other.design = replace(task.design, name=name, head=HAMILTONIAN_HEADS.load(name))
-    return other
-
-
-def train_main(session: Session[HamiltonianSettings], task: MotionTask) -> tuple[Fit, str]:
-    """The fit, and its head. With `auto`, each candidate's closed-form fit is tried, and the best trained."""
-    settings = session.settings
-    if settings.head == AUTO and session.origin:
-        task = _with_head(task, session.origin["description"]["head"])
-    elif settings.head == AUTO:
-        untrained = replace(settings, steps=0)
-        errors = {
-            name: session.fit(f"try-{name}", _with_head(task, name), untrained).metrics["rollout_error"]
-            for name in CANDIDATES
-        }
-        simplest_good = next(name for name in CANDIDATES if errors[name] <= TOLERANCE * min(errors.values()))
-        task = _with_head(task, simplest_good)
-    return session.fit("main", task), task.design.name
-
-
-def train_baseline(session: Session[HamiltonianSettings], task: MotionTask) -> Fit:
-    rival = _with_head(task, "mlp")
-    rival.stops_early = False
-    settings = TrainSettings(**{key: value for key, value in PAPER.items() if hasattr(TrainSettings, key)})
-    return session.fit_baseline("mlp", rival, settings)
 
 
 def _scores(task: MotionTask, result: Forecast) -> dict[str, Any]:
@@ -123,8 +88,8 @@ def conclude(
         summary.append(f"Along the held-out measurements, the learned H drifts by at most {drift(energy).max():.2g}.")
         figures.append(_measured_energy_figure(fit, energy, forecasts))
 
-    rejected = [stage for stage in session.stages if stage.name.startswith("try-")]
-    choice = ", ".join(f"{stage.name[4:]} {stage.fits[0].metrics['rollout_error']:.2g}" for stage in rejected)
+    tried = [stage for stage in session.stages if stage.name.startswith("try-")]
+    choice = ", ".join(f"{stage.name[4:]} {stage.fits[0].metrics['rollout_error']:.2g}" for stage in tried)
     summary.append(
         f"Trained the {head} head for {session.steps:,} steps in {session.seconds:.3g} s."
         + (f" It was chosen by rollout error on training data set aside: {choice}." if choice else "")
