@@ -55,7 +55,7 @@ def kepler(tmp_path_factory):
 
 def test_kepler_is_learned(kepler):
     metrics = kepler.metrics
-    assert (metrics["head"], metrics["forecast_steps"]) == ("central", 500)
+    assert (metrics["head"], metrics["forecast_steps"], metrics["missed_trajectories"]) == ("central", 500, 0)
     assert metrics["state_error"] < 1e-4
     assert metrics["energy_drift"] < 1e-6 < 1e-2 < metrics["mlp_energy_drift"]
     assert {path.stem for path in (kepler.path / "figures").iterdir()} >= {"orbits", "error", "energy"}

@@ -56,12 +56,13 @@ def conclude(
     count, steps = len(learned.truth), learned.truth.shape[1] - 1
     metrics = {"head": head, "forecast_steps": steps} | _scores(task, learned)
     metrics["baseline_position_rmse"] = np.median(naive.position_rmse())
-    good = bool(metrics["position_rmse"] <= GOOD_FORECAST * metrics["baseline_position_rmse"])
-    metrics["forecasts_held_out_motion"] = good
+    missed = int((learned.position_rmse() > GOOD_FORECAST * metrics["baseline_position_rmse"]).sum())
+    metrics["missed_trajectories"] = missed
+    share = "the held-out motion" if missed == count else f"{missed} of the {count} held-out trajectories"
 
     span = f"{steps:,} steps, or {learned.elapsed.max():.4g} units of time"
     summary = [
-        ("" if good else "This fit does not forecast the held-out motion. ")
+        (f"This fit does not forecast {share}. " if missed else "")
         + f"Rolled out over {f'{count} held-out trajectories of up to' if count > 1 else 'the held-out'} {span}: "
         + f"{_describe(metrics, count > 1)}.",
         f"Always guessing the mean gives a position RMSE of {metrics['baseline_position_rmse']:.2g}, "
