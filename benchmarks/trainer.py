@@ -5,7 +5,6 @@ import time
 import torch
 
 import forge
-from forge.algebra.settings import AXIOMS
 from forge.training.settings import TrainSettings
 from forge.training.task import Task
 
@@ -16,8 +15,8 @@ CASES = {"Z11": {"dim": 16, "rank": 2}, "Z31": {"dim": 32, "rank": 2}, "Z97": {}
 def plain_loop(task: Task, settings: TrainSettings) -> float:
     model = task.build_model()
     optimizer = torch.optim.AdamW(model.parameters(), settings.lr, fused=True)
-    weights = {"task": 1.0} | {axiom: getattr(settings, f"{axiom}_weight") for axiom in AXIOMS}
-    axioms = [axiom for axiom in AXIOMS if weights[axiom]]
+    axioms = settings.axiom_weights()
+    weights = {"task": 1.0} | axioms
     started = time.perf_counter()
     for step in range(STEPS):
         terms = task.losses(model, task.batch(step, settings.batch_size, 0), axioms)

@@ -59,10 +59,14 @@ def _find_separator(sample: Sequence[str]) -> str:
     for separator in SEPARATORS:
         rows = [row for row in _split(sample, separator) if row.reach and not row.is_comment]
         width, lines = _usual(len(row.cells) for row in rows)
-        # Text in any file has spaces, so they count only where nothing else does, or commas are decimal.
-        if separator == " " and best and not all(NUMBER.fullmatch(cell) for cell in rows[-1].cells):
-            continue
-        if width > 1 and lines > best_lines and (separator != " " or 2 * lines > len(rows)):
+        if separator == " ":
+            # Text in any file has spaces. They count only if most lines agree, and then only where
+            # nothing else does, or where the cells are numbers whose commas are decimal.
+            if 2 * lines <= len(rows):
+                continue
+            if best and not all(NUMBER.fullmatch(cell) for cell in rows[-1].cells):
+                continue
+        if width > 1 and lines > best_lines:
             best, best_lines = separator, lines
     return best
 

@@ -31,3 +31,7 @@ class AxiomSettings(Settings):
     commutativity_weight: float = setting(0.0, "Weight of ab = ba.", minimum=0, per_member=True)
     algebra_start: float = setting(1.0, "Factor on all axiom losses at step 0.", minimum=0, per_member=True)
     algebra_end: float = setting(0.1, "That factor at the last step; linear between.", minimum=0, per_member=True)
+
+    def axiom_weights(self) -> dict[str, float]:
+        """The axioms that are switched on, with their weights."""
+        return {axiom: weight for axiom in AXIOMS if (weight := getattr(self, f"{axiom}_weight"))}

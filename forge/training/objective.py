@@ -50,8 +50,9 @@ class Objective:
             return weights.column(values).squeeze(1)
 
         self._algebra_ends = each(m.algebra_start for m in members), each(m.algebra_end for m in members)
-        self._term_weights = {name: each(getattr(m, f"{name}_weight") for m in members) for name in AXIOMS}
-        self._axioms = frozenset(name for name in AXIOMS if self._term_weights[name].any())
+        axioms = [member.axiom_weights() for member in members]
+        self._axioms = frozenset(name for one in axioms for name in one)
+        self._term_weights = {name: each(one.get(name, 0.0) for one in axioms) for name in AXIOMS}
         asked = [member.extra_loss_weights() for member in members]
         self._extra_terms = {name: LOSSES.load(name) for one in asked for name in one}
         self._term_weights |= {name: each(one.get(name, 0.0) for one in asked) for name in self._extra_terms}

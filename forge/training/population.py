@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from forge.algebra.settings import AXIOMS
 from forge.settings import declarations
 from forge.training.batches import to_model
 from forge.training.cohort import optimizer_factory
@@ -37,13 +36,12 @@ class _ByteCounter(TorchFunctionMode):
 def _members_that_fit(task: Task, fit: Fit) -> int:
     """Judged by the size of one member's forward pass. A timing would differ between a run and its resumption."""
     settings, device = fit.settings, next(fit.model.parameters()).device
-    axioms = [axiom for axiom in AXIOMS if getattr(settings, f"{axiom}_weight")]
     counter = _ByteCounter()
     with repeatable(device):
         seed_torch(settings.seed, 0, device)
         batch = to_model(fit.model, task.batch(0, settings.batch_size, settings.seed))
         with counter:
-            task.losses(fit.model, batch, axioms)
+            task.losses(fit.model, batch, settings.axiom_weights().keys())
     room: float = CPU_BYTES
     if device.type == "cuda":
         room = SHARE_OF_GPU_MEMORY * torch.cuda.get_device_properties(device).total_memory

@@ -44,9 +44,8 @@ def conclude(session: Session[GroupSettings], task: TableTask, fit: Fit, baselin
         "train_cells": int(task.known.sum()),
         "train_accuracy": 1 - changed.sum() / task.known.sum(),
     }
-    summary = [_verdict(witness, int(changed.sum()), metrics["train_cells"], task.order)]
-    if witness is None and (predicted != truth)[~task.known].any():
-        summary[0] += " Whether another group fits them too is not checked."
+    confirmed = bool((predicted == truth)[~task.known].all())
+    summary = [_verdict(witness, int(changed.sum()), metrics["train_cells"], task.order, confirmed)]
     if changed.any():
         rows = zip(*(names[part] for part in (*changed.nonzero(), truth[changed], predicted[changed])), strict=True)
         session.write_table("changed.csv", ["left", "right", "given", "predicted"], rows)
@@ -81,13 +80,15 @@ def conclude(session: Session[GroupSettings], task: TableTask, fit: Fit, baselin
     return Outcome(fit, metrics, summary, figures)
 
 
-def _verdict(witness: str | None, changed: int, known: int, order: int) -> str:
+def _verdict(witness: str | None, changed: int, known: int, order: int, confirmed: bool) -> str:
+    """`confirmed` says that every cell outside training is known, and was predicted rightly."""
     agreement = f"agrees with all {known:,} training cells"
     if changed:
         agreement = f"differs from {changed:,} of {known:,} training cells, listed in changed.csv"
     if witness:
         return f"Not solved: the predicted table is no group, as {witness}. It is a best guess, and {agreement}."
-    return f"The predicted table is a group of order {order}, and {agreement}."
+    caveat = "" if confirmed else " Whether another group fits them too is not checked."
+    return f"The predicted table is a group of order {order}, and {agreement}.{caveat}"
 
 
 _ACCURACY_CAPTION = (
