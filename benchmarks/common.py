@@ -1,6 +1,7 @@
 """Running `forge-app` as a user would, and printing what was measured."""
 
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -9,8 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import forge
+
 FORGE_APP = str(Path(sys.executable).with_name("forge-app"))
-MERCURY = Path(__file__).resolve().parents[2] / "shared/data/trajectories/mercury.csv"
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared/data"
 
 
 class Cost(NamedTuple):
@@ -39,3 +42,15 @@ def spread(values: Sequence[float | None]) -> str:
     """The median and the range. A seed with no value counts as infinite."""
     numbers = [float("inf") if value is None else value for value in values]
     return f"{statistics.median(numbers):.4g} ({min(numbers):.4g} to {max(numbers):.4g})"
+
+
+def measure(words: str, seeds: int, metrics: Sequence[str], folder: Path) -> list[forge.Run]:
+    """Run `forge-app WORDS` for seeds from 1, and print its metrics and costs."""
+    runs = [forge.Run(folder / str(seed)) for seed in range(1, seeds + 1)]
+    costs = [timed(*shlex.split(words), "--seed", seed, "--out", run.path) for seed, run in enumerate(runs, 1)]
+    rows = {metric: [run.metrics[metric] for run in runs] for metric in metrics}
+    rows["training seconds"] = [run.results["train_seconds"] for run in runs]
+    rows |= {"command seconds": [cost.seconds for cost in costs], "peak MB": [cost.megabytes for cost in costs]}
+    print(f"forge-app {words}, seeds 1 to {seeds}")
+    print("\n".join(f"  {label}: {spread(values)}" for label, values in rows.items()), flush=True)
+    return runs
