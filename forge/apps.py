@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from forge.errors import InputError
-from forge.runs.figures import Figure, loss_figure
+from forge.runs.figures import Figure, ReportTable, loss_figure
 from forge.runs.settings import PredictSettings, RunSettings
 from forge.settings import Settings
 
@@ -40,6 +40,7 @@ class Outcome:
     metrics: Mapping[str, Any]
     summary: Sequence[str]
     figures: Sequence[Figure] = ()
+    tables: Sequence[ReportTable] = ()
 
 
 class App(ABC, Generic[AppSettings]):

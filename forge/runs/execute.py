@@ -116,5 +116,5 @@ def _finish(session: Session, app: App, outcome: Outcome) -> None:
     }
     session.save_model(outcome.fit)
     results = json_ready(results)
-    write_report(run, results, outcome.figures)
+    write_report(run, results, outcome.figures, outcome.tables)
     write_file(run.results_file, json.dumps(results, indent=2, ensure_ascii=False) + "\n")

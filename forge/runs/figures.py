@@ -1,4 +1,4 @@
-"""Figures for a report, and the one that every run has."""
+"""Figures and tables for a report, and the figure that every run has."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,16 @@ class Figure:
     caption: str
     draw: Callable[..., None]
     panels: int = 1
+
+
+@dataclass(frozen=True)
+class ReportTable:
+    """Cells are shown as text, and numbers to four digits."""
+
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
 
 
 def literal(text: str) -> str:

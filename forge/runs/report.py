@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.rcsetup import cycler
 
 from forge.files import write_file
-from forge.runs.figures import Figure
+from forge.runs.figures import Figure, ReportTable
 from forge.runs.folder import Run
 
 _STYLE: Any = {
@@ -41,12 +41,16 @@ def _render(figure: Figure) -> bytes:
 def _show(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_show, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_show(item)}" for key, item in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "–" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def write_report(run: Run, results: Mapping[str, Any], figures: Sequence[Figure]) -> None:
+def write_report(
+    run: Run, results: Mapping[str, Any], figures: Sequence[Figure], tables: Sequence[ReportTable]
+) -> None:
     embedded = []
     for figure in figures:
         image = _render(figure)
@@ -56,7 +60,9 @@ def write_report(run: Run, results: Mapping[str, Any], figures: Sequence[Figure]
     environment.filters["show"] = _show
     # A page gets passed around, and where its author keeps their files is not its readers' business.
     settings = {key: _without_folders(value) for key, value in run.config.items()}
-    page = environment.get_template("report.html").render(results=results, figures=embedded, settings=settings)
+    page = environment.get_template("report.html").render(
+        results=results, figures=embedded, tables=tables, settings=settings
+    )
     write_file(run.report, page)
 
 
