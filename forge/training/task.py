@@ -56,6 +56,14 @@ class Task(ABC, Generic[Model]):
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor | np.ndarray)}
 
 
+class CurvedTask(Task[Model]):
+    """A task that supplies its own curvature to a second-order optimiser."""
+
+    @abstractmethod
+    def curvature(self, model: Model, batch: Any, names: Sequence[str]) -> Tensor:
+        """The loss's Gauss-Newton matrix, over these parameters flattened in this order."""
+
+
 class LeastSquaresTask(Task[Model]):
     """A task whose loss is a mean of squares, which a second-order optimiser can exploit."""
 

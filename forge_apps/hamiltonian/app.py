@@ -6,63 +6,70 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from forge.apps import App, Outcome
+from forge.errors import InputError
 from forge.registry import HAMILTONIAN_HEADS
-from forge_apps.hamiltonian.settings import AUTO, CANDIDATES, RECIPES, HamiltonianSettings, RolloutSettings
+from forge_apps.hamiltonian.settings import AUTO, RECIPES, HamiltonianSettings, RolloutSettings
 
 if TYPE_CHECKING:
     from forge.runs.saved import SavedModel
     from forge.runs.session import Session
     from forge.training.extras import Extras
     from forge_apps.hamiltonian.model import Dynamics
-    from forge_apps.hamiltonian.task import MotionTask
+    from forge_apps.hamiltonian.stepping import SteppingTask
+    from forge_apps.hamiltonian.task import ShootingTask
 
 
 class HamiltonianApp(App[HamiltonianSettings]):
     settings_class = HamiltonianSettings
     predict_settings_class = RolloutSettings
     recipes = RECIPES
-    packages = ("scipy",)
+    packages = ("scipy", "ase")
 
     def recipe_for(self, head: str | None) -> str:
         # The default recipe only polishes a closed-form fit, which other heads need not have.
-        return "default" if head in (None, AUTO, *CANDIDATES) else "paper"
+        return "default" if head in (None, AUTO) else "paper"
 
-    def task(self, settings: HamiltonianSettings, extras: Extras) -> MotionTask:
-        from forge_apps.hamiltonian.task import Design, MotionTask
+    def task(self, settings: HamiltonianSettings, extras: Extras) -> ShootingTask | SteppingTask:
+        from forge_apps.hamiltonian.candidates import families
+        from forge_apps.hamiltonian.fits import closed_form_task
+        from forge_apps.hamiltonian.model import Design
+        from forge_apps.hamiltonian.preparation import prepare_motion
+        from forge_apps.hamiltonian.reader import read_source
+        from forge_apps.hamiltonian.stepping import SteppingTask
 
-        name = CANDIDATES[-1] if settings.head == AUTO else settings.head
-        design = Design.of(name, extras.head_factory(HAMILTONIAN_HEADS, name), settings)
-        seed = settings.split_seed or 0
+        head = extras.head_factory(HAMILTONIAN_HEADS, settings.head)
         if settings.system:
-            from forge_apps.hamiltonian.systems import kepler
+            from forge_apps.hamiltonian.systems import simulate_source
 
-            motion = kepler(seed)
+            source = simulate_source(settings.system, settings.split_seed or 0, settings.noise)
         else:
-            from forge_apps.hamiltonian.reader import read_motion
+            source = read_source(settings)
+        motion = prepare_motion(source, settings, one_unit=settings.head != AUTO)
+        if settings.head != AUTO:
+            return SteppingTask(motion, Design(settings.head, head, settings))
+        if (simplest := next(families(motion, settings.potential), None)) is None:
+            names = ", ".join(motion.layout.chart.names)
+            raise InputError(f"--potential {settings.potential} does not suit the coordinates {names}. Leave it out.")
+        return closed_form_task(motion, Design(AUTO, head, settings, simplest), motion.period)
 
-            motion = read_motion(settings)
-        # A falling rate does its best work at the end, so a plateau is no reason to stop under one.
-        return MotionTask(motion, design, seed, stops_early=settings.schedule == "constant")
-
-    def train(self, session: Session[HamiltonianSettings], task: MotionTask) -> Outcome:
+    def train(self, session: Session[HamiltonianSettings], task: ShootingTask | SteppingTask) -> Outcome:
         from forge_apps.hamiltonian.fits import train_baseline, train_main
         from forge_apps.hamiltonian.report import conclude
 
-        fit, head = train_main(session, task)
-        return conclude(session, task, fit, head, train_baseline(session, task) if session.settings.compare else None)
+        result = train_main(session, task)
+        return conclude(session, result, train_baseline(session, result.motion) if session.settings.compare else None)
 
     def load(self, settings: HamiltonianSettings, saved: SavedModel) -> Dynamics:
-        from forge_apps.hamiltonian.task import Design
+        from forge.heads.hamiltonian.structured.design import Structure
+        from forge_apps.hamiltonian.layout import Layout, frozen
+        from forge_apps.hamiltonian.model import Design
 
-        name = saved.description["head"]
-        design = Design.of(name, saved.head_factory(HAMILTONIAN_HEADS, name), settings)
-        return saved.fill(design.build(saved.description["columns"]))
+        name, structure = saved.description["head"], saved.description["structure"]
+        head = saved.head_factory(HAMILTONIAN_HEADS, name)
+        design = Design(name, head, settings, structure and Structure(**frozen(structure)))
+        return saved.fill(design.build(Layout.from_json(saved.description["layout"])))
 
     def predict(self, model: Dynamics, settings: RolloutSettings) -> Sequence[str]:
         from forge_apps.hamiltonian.rollout import predict_file
 
         return predict_file(model, settings)
-
-    def only_adds_data(self, parent: HamiltonianSettings, branch: HamiltonianSettings) -> bool:
-        # The same simulation, whose last bits, and so its hash, may differ on another machine.
-        return parent.system is not None and (parent.system, parent.split_seed) == (branch.system, branch.split_seed)

@@ -1,46 +1,84 @@
 """`predict` for a Hamiltonian run: a trajectory from each row of a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from forge.errors import InputError
 from forge.progress import progress_bar
-from forge.tables import read_table, write_table
+from forge.tables import Table, read_table, write_table
 from forge_apps.hamiltonian.model import Dynamics
 from forge_apps.hamiltonian.settings import RolloutSettings
 
-STATES_AT_ONCE = 2**20
+NUMBERS_AT_ONCE = 2**22
 TRAJECTORIES_AT_ONCE = 4096
 
 
+def output_header(columns: Sequence[str]) -> list[str]:
+    """`trajectory` and `t` before the columns. Each gives way to a column that has its name already."""
+    taken = {name.casefold() for name in columns}
+    return [*(name + "_" * (name in taken) for name in ("trajectory", "t")), *columns]
+
+
+def _per_body(model: Dynamics) -> list[str]:
+    """The columns of a file that has a row for each body."""
+    prefix, share = len(model.layout.bodies[0]) + 1, len(model.columns) // 2 // len(model.layout.bodies)
+    return [name[prefix:] for half in (0, len(model.columns) // 2) for name in model.columns[half : half + share]]
+
+
+def _starts_by_body(model: Dynamics, table: Table, body: str) -> np.ndarray:
+    """Each body's first row makes the first start, its second row the second, and so on."""
+    labels, bodies = np.array(table.text(body)), model.layout.bodies
+    rows = [np.flatnonzero(labels == name) for name in bodies]
+    if {len(own) * len(bodies) for own in rows} != {len(labels)}:
+        raise InputError(f"{table.path}: each start needs one row for each of the bodies {', '.join(bodies)}.")
+    values = table.numbers(_per_body(model))[np.array(rows).T]
+    return np.concatenate([half.reshape(len(values), -1) for half in np.split(values, 2, axis=2)], axis=1)
+
+
 def predict_file(model: Dynamics, settings: RolloutSettings) -> list[str]:
-    dt, steps = float(model.interval) if settings.dt is None else settings.dt, settings.steps
+    dt, steps = model.layout.interval if settings.dt is None else settings.dt, settings.steps
     if dt == 0:
         raise InputError("--dt cannot be 0. Give the time between output rows.")
-    table = read_table(settings.input, model.columns)
-    # With no header, a file of just the state's width can only be the state, in its order.
-    by_order = not table.has_header and len(table.names) == len(model.columns)
-    starts = table.numbers(table.names if by_order else model.columns)
-    times = (np.arange(steps + 1) * dt).tolist()
-    departures: list[tuple[int, int]] = []
+    table, body = read_table(settings.input, model.columns), model.layout.body_column
+    if body and table.find(body) is not None and table.find(model.columns[0]) is None:
+        starts, header = _starts_by_body(model, table, body), output_header([body, *_per_body(model)])
+    else:
+        # With no header, a file of just the state's width can only be the state, in its order.
+        by_order, body = not table.has_header and len(table.names) == len(model.columns), None
+        starts, header = table.numbers(table.names if by_order else model.columns), output_header(model.columns)
+    departures: dict[int, int] = {}
+
+    def lines(number: int, first_step: int, path: np.ndarray) -> Iterator[list[Any]]:
+        times = ((first_step + np.arange(len(path))) * dt).tolist()
+        if body is None:
+            return ([number, time, *state] for time, state in zip(times, path.tolist(), strict=True))
+        bodies = model.layout.bodies
+        path = path.reshape(len(path), 2, len(bodies), -1).swapaxes(1, 2).reshape(len(path), len(bodies), -1)
+        frames = zip(times, path.tolist(), strict=True)
+        return ([number, time, name, *own] for time, frame in frames for name, own in zip(bodies, frame, strict=True))
 
     def rows() -> Iterator[list[Any]]:
-        size = min(TRAJECTORIES_AT_ONCE, max(1, STATES_AT_ONCE // (steps + 1)))
+        stretch = max(1, min(steps, NUMBERS_AT_ONCE // len(model.columns)))
+        size = min(TRAJECTORIES_AT_ONCE, max(1, NUMBERS_AT_ONCE // len(model.columns) // (steps + 1)))
         with progress_bar("rolling out", len(starts)) as show:
             for first in range(0, len(starts), size):
-                paths = model.rollout(starts[first : first + size], dt, steps)
-                for number, (path, outside) in enumerate(zip(paths, model.outside(paths), strict=True), first):
-                    if outside.any():
-                        departures.append((number, int(outside.argmax())))
-                    yield from ([number, time, *state] for time, state in zip(times, path.tolist(), strict=True))
-                    show(number + 1, "")
+                states = starts[first : first + size]
+                # Only a lone trajectory is long enough to need several stretches.
+                for done in range(0, max(1, steps), stretch):
+                    paths = model.rollout(states, dt, min(stretch, steps - done))
+                    states, skip = paths[:, -1], int(done > 0)
+                    for number, (path, outside) in enumerate(zip(paths, model.outside(paths), strict=True), first):
+                        if outside.any():
+                            departures.setdefault(number, done + int(outside.argmax()))
+                        yield from lines(number, done + skip, path[skip:])
+                        show(number + 1, "")
 
-    write_table(settings.output, ["trajectory", "t", *model.columns], rows())
-    lines = [f"Wrote {len(starts):,} trajectories of {steps:,} steps to {settings.output}."]
-    lines += [
+    write_table(settings.output, header, rows())
+    told = [f"Wrote {len(starts):,} trajectories of {steps:,} steps to {settings.output}."]
+    told += [
         f"Trajectory {number} leaves the training region at step {step}, and cannot be trusted from there."
-        for number, step in departures[:10]
+        for number, step in list(departures.items())[:10]
     ]
-    return lines + ([f"So do {len(departures) - 10:,} more."] if len(departures) > 10 else [])
+    return told + ([f"So do {len(departures) - 10:,} more."] if len(departures) > 10 else [])

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from forge.heads.base import mlp
 from forge.heads.hamiltonian import HamiltonianHead, SeparableHead
-from forge.heads.hamiltonian.integrators import Leapfrog
+from forge.heads.hamiltonian.integrators import Integrator
 
 WIDTH = 64
 
@@ -36,6 +36,6 @@ class UnconstrainedHead(HamiltonianHead):
         width = round(WIDTH * 2**0.5)
         self.rate = mlp(2 * dim, width, width, 2 * dim)
 
-    def advance(self, q: Tensor, p: Tensor, dt: Tensor, integrator: Leapfrog) -> tuple[Tensor, Tensor]:
+    def advance(self, q: Tensor, p: Tensor, dt: Tensor, integrator: Integrator) -> tuple[Tensor, Tensor]:
         change = self.rate(torch.cat([q, p], dim=-1)) * dt
         return q + change[..., : self.dim], p + change[..., self.dim :]

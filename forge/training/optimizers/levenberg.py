@@ -6,11 +6,12 @@ from torch import Tensor
 from forge.errors import InputError
 from forge.training.objective import Objective
 from forge.training.optimizers.base import Optimizer
-from forge.training.task import LeastSquaresTask
+from forge.training.task import CurvedTask, LeastSquaresTask
 
 MAX_PARAMETERS = 4000
-FIRST_DAMPING = 1e-6
-TRIALS = 10
+FIRST_DAMPING = 1e-10
+TRIALS = 7
+LEAST_GAIN = 1e-12
 
 
 class LevenbergMarquardt(Optimizer):
@@ -20,7 +21,7 @@ class LevenbergMarquardt(Optimizer):
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
-        if not isinstance(objective.task, LeastSquaresTask):
+        if not isinstance(objective.task, LeastSquaresTask | CurvedTask):
             raise InputError("levenberg-marquardt needs a least-squares task. Use --optimizer adamw or muon.")
         if (size := self.weights.flat.shape[1]) > MAX_PARAMETERS:
             raise InputError(
@@ -32,22 +33,31 @@ class LevenbergMarquardt(Optimizer):
     def _with_ridge(self, loss: Tensor) -> Tensor:
         return loss + (self.decay * self.weights.flat.square()).sum() / 2
 
+    def _curvature(self) -> Tensor:
+        objective = self.objective
+        if isinstance(objective.task, CurvedTask):
+            return objective.task.curvature(objective.model, objective.batch, list(self.weights.shapes))
+        return objective.curvature()
+
     def step(self, loss: Tensor, gradient: Tensor, rate_factor: float) -> None:
         flat, damping = self.weights.flat, self.state["damping"]
         start, before = flat.clone(), self._with_ridge(loss)
         slope = gradient.addcmul(flat, self.decay)[0]
-        curvature = self.objective.curvature() + torch.diag(self.decay.expand_as(flat)[0])
+        curvature = self._curvature() + torch.diag(self.decay.expand_as(flat)[0])
         # Marquardt's scaling makes the damping blind to units. The floor stops a weight that has
-        # almost no effect from being sent far away.
-        diagonal = curvature.diagonal()
-        scale = diagonal.clamp_min(1e-6 * diagonal.max())
+        # no effect but for rounding from being sent far away.
+        diagonal, precision = curvature.diagonal(), torch.finfo(flat.dtype)
+        scale = diagonal.clamp_min(precision.eps * diagonal.max() + precision.tiny)
         for _ in range(TRIALS):
             factor, failed = torch.linalg.cholesky_ex(curvature + torch.diag(damping[0] * scale))
             if not failed:
-                flat.copy_(start - torch.cholesky_solve(slope[:, None], factor).T)
+                change = torch.cholesky_solve(slope[:, None], factor).T
+                if change @ slope <= LEAST_GAIN * before:
+                    break
+                flat.copy_(start - change)
                 if self._with_ridge(self.objective.loss()[0]) < before:
-                    damping.div_(30).clamp_(min=torch.finfo(flat.dtype).eps)
+                    damping.div_(30).clamp_(min=100 * precision.eps)
                     return
-            damping.mul_(10)
+            damping.mul_(100)
         flat.copy_(start)
         damping.fill_(FIRST_DAMPING)

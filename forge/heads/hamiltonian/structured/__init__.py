@@ -1,0 +1,1 @@
+"""The default head: a Hamiltonian put together from named terms, with friction."""

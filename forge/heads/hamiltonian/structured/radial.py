@@ -1,0 +1,168 @@
+"""Potentials of a distance: from each body to a fitted centre, or between every two bodies."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.polynomial.chebyshev import chebint
+from torch import Tensor, nn
+
+from forge.heads.hamiltonian.structured.design import (
+    Array,
+    Frame,
+    Kinematics,
+    Potential,
+    Structure,
+    add_constants,
+    arrays,
+)
+
+EDGE = 1 - 1e-12  # The slope of arccos is infinite at 1.
+
+
+def links_of(structure: Structure) -> dict[tuple[int, ...], tuple[int, ...]]:
+    """The bodies of each distance, and their species. Links of the same species share a potential."""
+    links = combinations(range(len(structure.bodies)), 2 if structure.radial == "pairwise" else 1)
+    return {link: tuple(sorted(structure.species[body] for body in link)) for link in links}
+
+
+class RadialPotential(Potential):
+    """A subclass gives the potential of each link, and its slope, from the squared distances [rows, links].
+
+    `middle` and `reach` hold the middle and half the range of each link's log(distance² + softness).
+    """
+
+    to_offsets: Tensor
+    shift: Tensor
+    to_links: Tensor
+    to_kinds: Tensor
+    middle: Tensor
+    reach: Tensor
+    softness: Tensor
+
+    def __init__(self, structure: Structure, frame: Frame) -> None:
+        super().__init__()
+        links, space = links_of(structure), len(structure.bodies[0])
+        self.links, self.kinds, self.soft = list(links), list(dict.fromkeys(links.values())), structure.soft
+        signs = np.zeros((len(frame.unit), len(links), space))
+        for index, link in enumerate(links):
+            for body, sign in zip(link, (1, -1), strict=False):
+                signs[structure.bodies[body], index, range(space)] = sign
+        signs = signs.reshape(len(signs), -1)
+        shift = np.array(frame.origin) @ signs / frame.length
+        self.centre = None
+        if structure.radial == "central":
+            # Measured from the first body's origin, so that a far centre costs no digits.
+            self.centre = nn.Parameter(torch.zeros(space, dtype=torch.float64))
+            shift -= np.tile(shift[:space], len(links))
+        add_constants(
+            self,
+            to_offsets=signs * frame.aspect[:, None],
+            shift=shift,
+            to_links=np.eye(len(links)).repeat(space, axis=0),
+            to_kinds=[[kind == own for kind in self.kinds] for own in links.values()],
+        )
+        for name, value in {"middle": 0.0, "reach": 1.0, "softness": 1e-30}.items():
+            self.register_buffer(name, torch.full((len(links),), value, dtype=torch.float64))
+
+    def _shift(self) -> Tensor:
+        return self.shift if self.centre is None else self.shift - self.centre.repeat(len(self.links))
+
+    def squares(self, q: Tensor) -> Tensor:
+        return (q @ self.to_offsets + self._shift()).square() @ self.to_links
+
+    def place(self, data: Kinematics) -> None:
+        if self.centre is not None:
+            # The point nearest to every line of acceleration. A faint ridge settles what those leave open.
+            space = len(self.centre)
+            points = (data.q @ self.to_offsets + self.shift).view(-1, space)
+            pulls, middle = (data.a * data.trust @ self.to_offsets).view(-1, space), points.mean(0)
+            strength = pulls.square().sum(1, keepdim=True)
+            normal = (strength.sum() * (1 + 1e-12) + 1e-200) * torch.eye(space).to(pulls) - pulls.T @ pulls
+            across = strength * (points - middle) - pulls * (pulls * (points - middle)).sum(1, keepdim=True)
+            self.centre.copy_(middle + torch.linalg.solve(normal, across.sum(0)))
+        squares = self.squares(data.q)
+        for members in self.to_kinds.T.bool():
+            if self.soft:
+                self.softness[members] = squares[:, members].median() / 2 + 1e-30
+            low, high = (squares + self.softness)[:, members].log().aminmax()
+            self.middle[members], self.reach[members] = (low + high) / 2, ((high - low) / 2).clamp_min(1e-3)
+
+    def along_links(self, squares: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def tension(self, xp: Any) -> Callable[[Array], Array]:
+        """The attraction of each link divided by its length, which is 2·∂V/∂(distance²)."""
+        raise NotImplementedError
+
+    def forward(self, q: Tensor) -> Tensor:
+        return self.along_links(self.squares(q)).sum(-1)
+
+    def force(self, xp: Any) -> Callable[[Array], Array]:
+        tension = self.tension(xp)
+        to_offsets, shift, to_links, back = arrays(
+            xp, self.to_offsets, self._shift(), self.to_links, -self.to_offsets.T.contiguous()
+        )
+
+        def evaluate(q: Array) -> Array:
+            offsets = q @ to_offsets + shift
+            return (offsets * (tension((offsets * offsets) @ to_links) @ to_links.T)) @ back
+
+        return evaluate
+
+
+class PowerLaw(RadialPotential):
+    """An attraction of coefficient × (distance / its middle)^exponent, with one exponent for all links."""
+
+    def __init__(self, structure: Structure, frame: Frame) -> None:
+        super().__init__(structure, frame)
+        self.coefficients = nn.Parameter(torch.zeros(len(self.kinds), dtype=torch.float64))
+        self.exponent = nn.Parameter(torch.ones(1, dtype=torch.float64))
+
+    def along_links(self, squares: Tensor) -> Tensor:
+        power = self.exponent + 1 + 1e-300  # The limit at 0 is the logarithm.
+        growth = torch.expm1(power * ((squares + self.softness).log() - self.middle) / 2) / power
+        return growth * (self.to_kinds @ self.coefficients) * (self.middle / 2).exp()
+
+    def tension(self, xp: Any) -> Callable[[Array], Array]:
+        strengths = (self.to_kinds @ self.coefficients) * (-self.exponent * self.middle / 2).exp()
+        strengths, power, softness = arrays(xp, strengths, (self.exponent - 1) / 2, self.softness)
+        return lambda squares: xp.exp(xp.log(squares + softness) * power) * strengths
+
+
+class RadialCurve(RadialPotential):
+    """The slope of V against log distance is a Chebyshev series. Well past the data, that slope is held."""
+
+    orders: Tensor
+    integral: Tensor
+
+    def __init__(self, structure: Structure, frame: Frame) -> None:
+        super().__init__(structure, frame)
+        self.coefficients = nn.Parameter(torch.zeros(len(self.kinds), structure.curve, dtype=torch.float64))
+        add_constants(self, orders=np.arange(structure.curve + 1), integral=chebint(np.eye(structure.curve)).T)
+
+    def place(self, data: Kinematics) -> None:
+        super().place(data)
+        # A series of low degree can be trusted further beyond its data.
+        self.reach *= 1 + min(1.0, 60 / self.coefficients.shape[1] ** 2)
+
+    def along_links(self, squares: Tensor) -> Tensor:
+        x = ((squares + self.softness).log() - self.middle) / self.reach
+        inside, weights = x.clamp(-EDGE, EDGE), self.to_kinds @ self.coefficients
+        waves = (inside.acos()[..., None] * self.orders).cos()
+        beyond = (waves[..., :-1] * weights).sum(-1) * (x - inside)
+        return ((waves * (weights @ self.integral)).sum(-1) + beyond) * self.reach / 2
+
+    def tension(self, xp: Any) -> Callable[[Array], Array]:
+        weights, orders, middle, reach, softness = arrays(
+            xp, self.to_kinds @ self.coefficients, self.orders[:-1], self.middle, self.reach, self.softness
+        )
+
+        def evaluate(squares: Array) -> Array:
+            squares = squares + softness
+            angles = xp.arccos(((xp.log(squares) - middle) / reach).clip(-EDGE, EDGE))
+            return (xp.cos(angles[..., None] * orders) * weights).sum(-1) / squares
+
+        return evaluate

@@ -1,0 +1,88 @@
+"""Finding constant columns and rigid arms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from forge.errors import InputError
+from forge_apps.hamiltonian.chart import Arm, Chart
+from forge_apps.hamiltonian.recording import Recording, Source, evenly
+from forge_apps.hamiltonian.smoothing import noise_level
+
+CIRCLE_ROWS = 8192
+SLACK = 0.02
+
+
+def _circle(points: np.ndarray) -> tuple[complex, float]:
+    """Taubin's fit, which noise does not shrink on a short arc. A line gets an enormous circle."""
+    middle = points.mean()
+    size = np.sqrt(np.mean(np.abs(points - middle) ** 2))
+    z = (points - middle) / size
+    bend, x, y = np.linalg.svd(np.column_stack([(np.abs(z) ** 2 - 1) / 2, z.real, z.imag]), full_matrices=False)[2][-1]
+    centre = middle - size * complex(x, y) / (bend + 1e-30)
+    return centre, float(np.abs(points - centre).mean())
+
+
+def _arm(rows: Recording, noise: np.ndarray, columns: tuple[int, int], parent: tuple[int, ...]) -> Arm | None:
+    blank = Arm(columns, parent, (0, 0), 0, 0)
+    path = blank.plane(rows.values)
+    points, sigma = evenly(path, CIRCLE_ROWS), np.sqrt(np.square(noise[[*columns, *parent]]).sum() / 2)
+    width = np.sqrt(np.linalg.eigvalsh(np.cov([points.real, points.imag]))[0].clip(min=0))
+    if width <= 1e-7 * points.std():
+        return None
+    centre, length = _circle(points)
+    scatter = np.abs(points - centre).std()
+    turns = np.angle((path[1:] - centre) / (path[:-1] - centre))[rows.unbroken]
+    # A nearly round orbit must not pass for an arm, but no orbit turns back. A swing may be a little out of round.
+    swings = abs(turns.sum()) < 0.5 * np.abs(turns).sum()
+    if scatter > max(2 * sigma, min(10 * sigma, 0.01 * length) * swings, 1e-9 * length) or scatter > width / 2:
+        return None
+    return replace(blank, pivot=(centre.real, centre.imag), length=length, rest=float(np.angle(points.mean() - centre)))
+
+
+def _arms(source: Source, rows: Recording, noise: np.ndarray, moving: list[int], angles: dict[int, float]) -> list[Arm]:
+    planar = list(range(source.dim)) if source.dim % 2 == 0 and len(moving) != 2 else moving
+    pairs, arms = list(zip(planar[::2], planar[1::2], strict=False)), []
+    for columns in (pair for pair in pairs if {*pair} <= {*moving} - {*angles}):
+        if len(moving) == 3 and len(pairs) == 1:
+            break
+        # An arm hangs from a fixed pivot, or from another body. Momenta do not subtract as velocities do.
+        parents = [(), *(pair for pair in pairs if pair != columns and not source.momenta)]
+        parents = [pair for pair in parents if all(arm.columns != pair or arm.parent != columns for arm in arms)]
+        arms += [arm for parent in parents if (arm := _arm(rows, noise, columns, parent))][:1]
+    # Each parent must have its place before the arm that hangs from it.
+    ordered: list[Arm] = []
+    while ready := [arm for arm in arms if arm.parent not in [other.columns for other in arms]]:
+        ordered, arms = ordered + ready, [arm for arm in arms if arm not in ready]
+    return ordered
+
+
+def find_chart(source: Source, rows: Recording, angles: dict[int, float]) -> Chart:
+    """From the training rows. `angles` gives the period of each column that is one."""
+    dim, noise, spread = source.dim, noise_level(rows), rows.values.std(0)
+    resting = np.median(rows.values[:, :dim], axis=0)
+    still = spread[:dim] <= 1.4 * noise[:dim] + 1e-13 * (spread[:dim].max() + np.abs(resting))
+    if still.all():
+        raise InputError(
+            f"Nothing moves in the columns {', '.join(source.columns[:dim])}, beyond their noise. Check that they "
+            "are the right ones, and that the rows are close enough in time to follow the motion."
+        )
+    # Forces between atoms are wanted in every direction, even where the data has only one.
+    moving = [index for index in range(dim) if source.symbols or not still[index]]
+    arms = [] if source.symbols else _arms(source, rows, noise, moving, angles)
+    free = [index for index in moving if all(index not in arm.columns for arm in arms)]
+    for index in sorted({*range(dim)} - {*moving}):
+        source.notes.append(f"Constraint: {source.columns[index]} is constant, at {resting[index]:.6g}.")
+    for arm in arms:
+        names = [
+            "({}, {})".format(*(source.columns[index] for index in pair)) for pair in (arm.columns, arm.parent) if pair
+        ]
+        pivot = names[1] if arm.parent else "({:.6g}, {:.6g})".format(*arm.pivot)
+        source.notes.append(
+            f"Constraint: {names[0]} is a rigid arm of length {arm.length:.6g} about the pivot {pivot}. "
+            "Its angle from its mean direction is the coordinate."
+        )
+    speeds = spread[dim:] if len(spread) > dim else np.diff(rows.values, axis=0)[rows.unbroken].std(0) / rows.interval
+    slack = np.repeat([spread[:dim].max(), speeds.max()], dim) * SLACK + 6 * np.pad(noise, (0, 2 * dim - len(noise)))
+    factors = [2 * np.pi / angles[index] if index in angles else 1.0 for index in free]
+    return Chart(tuple(source.columns), tuple(free), tuple(factors), tuple(resting), tuple(slack), tuple(arms))
