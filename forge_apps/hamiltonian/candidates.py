@@ -1,5 +1,6 @@
 """The structures that the search may try, each with the next larger ones."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, product
@@ -12,8 +13,8 @@ from forge.heads.hamiltonian.structured.series import terms_up_to
 from forge_apps.hamiltonian.motion import Motion
 
 MOST_TERMS = 300
-DEGREES, HARMONICS = (2, 3, 4, 6), (1, 2, 3, 4, 6, 8, 12, 16)
-BUMPS_ON_A_LINE, BUMPS = (12, 18, 27, 40, 60, 90), (40, 80, 160, 300, 540)
+DEGREES, HARMONICS = (1, 2, 3, 4, 6), (1, 2, 3, 4, 6, 8, 12, 16)
+SMOOTH_DEGREES = {1: (10, 15, 22, 32, 46), 2: (9, 13, 18, 24, 31), 3: (8, 10, 13), 4: (8,)}
 CURVES = (3, 5, 8, 12, 17, 24, 34)
 MOST_MATRIX_COORDINATES, MOST_DISTINCT_BODIES = 4, 8
 Bodies = tuple[tuple[int, ...], ...]
@@ -86,27 +87,34 @@ def larger(motion: Motion, structure: Structure) -> list[Structure]:
     if structure.radial:
         kinds = len({*links_of(structure).values()})
         return [replace(structure, curve=size) for size in CURVES if structure.curve < size <= MOST_TERMS / kinds]
-    degrees = [] if structure.bumps else HARMONICS if structure.periodic else DEGREES
+    degrees = () if structure.smooth else HARMONICS if structure.periodic else DEGREES
+    # Enough harmonics fit anything on part of a turn, so there only a short series is evidence of an angle.
+    guessed = [index for index in structure.periodic if index not in motion.periodic]
+    spans = np.ptp(motion.parts[0].values[:, guessed], axis=0) * np.array(motion.layout.frame.unit)[guessed]
+    if in_doubt := (spans < 2 * np.pi).any():
+        degrees = degrees[:2]
     sizes = {degree: _terms(degree, dim, structure.periodic) for degree in degrees}
     # A cubic is worth its own try only where a quartic has too many terms.
     kept = [degree for degree, size in sizes.items() if degree > structure.degree and size <= MOST_TERMS]
     found = [replace(structure, degree=degree) for degree in kept if structure.periodic or degree != 3 or 4 not in kept]
-    if not structure.periodic:
-        least = max([structure.bumps, *(size for size in sizes.values() if size <= MOST_TERMS)])
-        most = len(motion.parts[0]) * dim / 4
-        counts = [count for count in (BUMPS if dim > 1 else BUMPS_ON_A_LINE) if least < count <= most]
-        found += [replace(structure, degree=0, bumps=count) for count in counts]
-    return found
+    if in_doubt and not motion.periodic and structure.degree > 1 and structure.inertia != "matrix":
+        return _smoother(motion, replace(structure, periodic=(), dropped=()))
+    return found + ([] if structure.periodic else _smoother(motion, structure))
+
+
+def _smoother(motion: Motion, structure: Structure) -> list[Structure]:
+    degrees = [degree for degree in SMOOTH_DEGREES.get(motion.dim, ()) if degree > structure.smooth]
+    affordable = [one for one in degrees if math.comb(one + motion.dim, one) <= len(motion.parts[0]) * motion.dim / 4]
+    return [replace(structure, degree=0, smooth=degree) for degree in affordable]
 
 
 def perturbed(motion: Motion, structure: Structure) -> list[Structure]:
     """A radial potential with more of a field beside it: uniform, quadratic, or of no special form."""
     if not structure.radial or motion.source.symbols:
         return []
-    found = [replace(structure, degree=degree) for degree in (1, 2) if degree > structure.degree and not structure.bumps]
-    found = [one for one in found if _terms(one.degree, motion.dim, ()) <= MOST_TERMS]
-    counts = [count for count in BUMPS if structure.bumps < count <= len(motion.parts[0]) and len(structure.bodies) == 1]
-    return found + [replace(structure, degree=0, bumps=count) for count in counts[:1]]
+    degrees = [degree for degree in (1, 2) if degree > structure.degree and not structure.smooth]
+    found = [replace(structure, degree=one) for one in degrees if _terms(one, motion.dim, ()) <= MOST_TERMS]
+    return found + _smoother(motion, structure)[: len(structure.bodies) == 1]
 
 
 def families(motion: Motion, potential: str) -> Iterator[Structure]:
@@ -121,13 +129,13 @@ def families(motion: Motion, potential: str) -> Iterator[Structure]:
                 radial.remove(base)
     generic = []
     if potential == "generic" or (potential == "auto" and not (motion.source.symbols and radial)):
-        for periodic in _angle_sets(motion):
-            smallest = 1 if periodic or _terms(2, motion.dim, ()) > MOST_TERMS else 2
-            generic.append(Structure(periodic=periodic, degree=smallest))
+        generic = [Structure(periodic=periodic, degree=1) for periodic in _angle_sets(motion)]
     yield from generic + radial
     yield from (replace(base, curve=CURVES[0], soft=True) for base in radial)
     # A uniform field, such as gravity on a spring, hides a radial potential unless both are fitted at once.
     yield from (replace(base, degree=1) for base in radial if not motion.source.symbols)
+    # A uniform field alone says nothing of the masses.
+    generic = [base if base.periodic else next(iter(larger(motion, base)), base) for base in generic]
     freer = [other for base in generic for other in inertias(motion, base) if other.inertia_degree <= 2]
     yield from sorted(freer, key=lambda other: (other.inertia, other.inertia_degree))
 
@@ -145,8 +153,8 @@ def describe(structure: Structure, names: list[str]) -> str:
         parts.append(
             series or ("uniform field" if structure.degree == 1 else f"polynomial of degree {structure.degree}")
         )
-    if structure.bumps:
-        parts.append(f"generic potential of {structure.bumps} Gaussians")
+    if structure.smooth:
+        parts.append(f"generic potential of degree {structure.smooth}")
     parts = parts or ["no potential"]
     if structure.inertia != "fixed":
         matrix = f"mass matrix M(q) of degree {structure.inertia_degree}" if structure.inertia_degree else "mass matrix"

@@ -39,8 +39,17 @@ def _even_grid(times: np.ndarray, digit: np.ndarray) -> np.ndarray | None:
             return None
         ticks = np.concatenate([[0], np.cumsum((steps / usual).round().clip(min=1))])
     slope, start = np.polyfit(ticks, times - times[0], 1, w=digit.min() / digit)
+    if not slope > 0:
+        return None
+    # Clocks are set to round steps or round rates, and one that fits is nearer the truth than the fitted step.
+    for digits in range(1, 6):
+        for step in (float(f"{slope:.{digits}g}"), 1 / float(f"{1 / slope:.{digits}g}")):
+            offsets = times - times[0] - step * ticks
+            low, high = (offsets - 0.5001 * digit).max(), (offsets + 0.5001 * digit).min()
+            if low <= high:
+                return times[0] + (np.clip(0, low, high) + step * ticks)
     grid = times[0] + (start + slope * ticks)
-    return grid if slope > 0 and (np.abs(grid - times) <= 0.75 * digit).all() else None
+    return grid if (np.abs(grid - times) <= 0.75 * digit).all() else None
 
 
 def _split_at_restarts(source: Source) -> Recording:

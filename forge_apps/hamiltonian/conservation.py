@@ -61,7 +61,7 @@ def balances(model: Dynamics, motion: Motion) -> list[Balance]:
     """Energy first."""
     rows, layout, dim = motion.training, motion.layout, motion.dim
     at = evenly(np.flatnonzero(np.isin(rows.track, evenly(np.unique(rows.track), TRACKS))), ROWS)
-    (states, _), (errors, _) = motion.states(rows, at)
+    states, errors = motion.states(rows, at)
     # The ends of a trajectory have neighbours on one side only.
     inner = errors[:, dim] <= 1.5 * np.median(errors[:, dim])
     at, states, errors = at[inner], states[inner], errors[inner]
@@ -72,7 +72,7 @@ def balances(model: Dynamics, motion: Motion) -> list[Balance]:
         return float(np.linalg.norm(values - means.repeat(np.diff(edges), axis=0)) / len(values) ** 0.5)
 
     # Where rows are far apart, the local fit's own error counts as noise.
-    rougher = motion.states(rows, at, degree=4).estimates[0] if len(motion.noise) == dim else states
+    rougher = motion.states(rows, at, degree=4)[0] if len(motion.noise) == dim else states
     shaken = states + errors * np.random.default_rng(0).normal(size=states.shape) + (rougher - states) / 4
     (q, p), (other_q, other_p) = (model.canonical(layout.unscaled(one)) for one in (states, shaken))
     energy = model.hamiltonian(q, p)

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from scipy.linalg import eigh
 
-from forge.heads.hamiltonian.structured.bumps import spread_out
 from forge_apps.hamiltonian.angles import wrapped
 from forge_apps.hamiltonian.model import Dynamics
+from forge_apps.hamiltonian.recording import spread_out
 
 GUESSES, MOST_LISTED = 24, 8
 STEP, ITERATIONS = 1e-3, 30

@@ -33,7 +33,7 @@ def _smoothed(result: Result, rows: Recording) -> np.ndarray:
             shot = shoot(result.fit.model, motion, some)
             states[shot.rows] = shot.states
     if len(rest := np.flatnonzero(np.isnan(states).any(1))):
-        states[rest] = motion.states(rows, rest).estimates[0]
+        states[rest] = motion.states(rows, rest)[0]
     return states
 
 

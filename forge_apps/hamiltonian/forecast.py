@@ -52,12 +52,12 @@ def starting_states(model: Dynamics, motion: Motion, course: Course) -> np.ndarr
     owner = np.arange(len(stops)).repeat(course.lead)
     leads = motion.rows.take(np.arange(stops[-1]) + (course.rows[:, 0] + 1 - stops)[owner])
     leads, first = replace(leads, track=owner), stops - course.lead
-    states = motion.states(leads, stops - 1).estimates[0]
+    states = motion.states(leads, stops - 1)[0]
     if motion.source.simulated is not None:
         return model.layout.scaled(motion.raw.values[course.rows[:, 0]])
     fits = course.lead * len(motion.noise) > 2 * motion.dim
     if isinstance(model.head, StructuredHead) and fits.any():
-        guesses = motion.states(leads, first[fits]).estimates[0]
+        guesses = motion.states(leads, first[fits])[0]
         shot = shoot(model, motion, Windows(leads, first[fits], course.lead[fits], 1, guesses))
         last = np.isin(shot.rows, stops - 1) & ~np.isnan(shot.states).any(1)
         states[owner[shot.rows[last]]] = shot.states[last]

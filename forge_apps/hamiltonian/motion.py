@@ -9,7 +9,7 @@ import torch
 from forge.heads.hamiltonian.structured.design import Kinematics
 from forge_apps.hamiltonian.layout import Layout
 from forge_apps.hamiltonian.recording import Recording, Source, evenly
-from forge_apps.hamiltonian.smoothing import DEGREE, WIDTHS, LocalFit, local_fit
+from forge_apps.hamiltonian.smoothing import DEGREE, WIDTHS, local_fit
 
 FITTED, ASIDE, HELD = range(3)
 REGION_ROWS = 2**14
@@ -73,7 +73,7 @@ class Motion:
         rows = self.training
         at = evenly(np.arange(len(rows)), min(REGION_ROWS, 2**20 // self.width))
         at = np.unique(np.concatenate([at, rows.values.argmin(0), rows.values.argmax(0)]))
-        return torch.tensor(rows.values[at] if len(self.noise) > self.dim else self.states(rows, at).estimates[0])
+        return torch.tensor(rows.values[at] if len(self.noise) > self.dim else self.states(rows, at)[0])
 
     @property
     def weights(self) -> np.ndarray:
@@ -85,13 +85,14 @@ class Motion:
         """The rows in about one cycle of the motion."""
         return max(SHORTEST_WINDOW, round(2 * np.pi / self.rows.interval))
 
-    def states(self, rows: Recording, at: np.ndarray, degree: int = DEGREE) -> LocalFit:
-        """Estimates of (q, w) and its rate [2, at, 2·dim], where w is the velocity or momentum, with their errors."""
+    def states(self, rows: Recording, at: np.ndarray, degree: int = DEGREE) -> tuple[np.ndarray, np.ndarray]:
+        """Estimates of (q, w) [at, 2·dim], where w is the velocity or momentum, with their errors."""
+        if len(self.noise) > self.dim and self.width == WIDTHS[0]:
+            # The rows are too exact, or too far apart, for their neighbours to improve on them.
+            return rows.values[at], np.tile(self.noise, (len(at), 1))
         estimates, gains = local_fit(rows, at, self.width, degree)
-        errors = gains[..., None] * self.noise
-        if len(self.noise) == self.dim:
-            estimates, errors = (np.concatenate([part[:2], part[1:]], axis=2) for part in (estimates, errors))
-        return LocalFit(estimates[:2], errors[:2])
+        errors, orders = gains[..., None] * self.noise, 2 * self.dim // len(self.noise)
+        return np.concatenate(estimates[:orders], axis=1), np.concatenate(errors[:orders], axis=1)
 
     def kinematics(self, rows: Recording, count: int) -> tuple[Kinematics, float]:
         """At up to `count` rows, and the error of their accelerations, relative to them."""

@@ -46,7 +46,7 @@ def acquitted(model: Dynamics, motion: Motion) -> np.ndarray:
     usable = (held[first] == held[stop - 1]) & (stop - first > REACH)
     suspects, first, stop = suspects[usable], first[usable], stop[usable]
     if len(suspects):
-        shot = shoot(model, motion, Windows(rows, first, stop - first, 1, motion.states(rows, first).estimates[0]))
+        shot = shoot(model, motion, Windows(rows, first, stop - first, 1, motion.states(rows, first)[0]))
         own, limit = shot.rows == suspects[shot.window], 3 * motion.noise + SMALLEST_OUTLIER / 10
         found[shot.rows[own]] = (np.abs(shot.residuals[own]) / motion.weights <= limit).all(1)
     return found

@@ -95,6 +95,15 @@ def evenly(items: np.ndarray, count: int) -> np.ndarray:
     return items[np.unique(((np.arange(count) + offsets) * (len(items) / count)).astype(int))]
 
 
+def spread_out(points: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """Rows that are each the farthest from those before, and how far any point then is from the nearest."""
+    columns, distance, chosen = np.ascontiguousarray(points.T), np.full(len(points), np.inf), []
+    for _ in range(count):
+        chosen.append(int(distance.argmax()))
+        distance = np.minimum(distance, np.square(columns - columns[:, chosen[-1], None]).sum(0))
+    return np.array(chosen), float(np.sqrt(distance.max()))
+
+
 @dataclass(frozen=True)
 class Source:
     """A recording in the user's units, with what its files and options say of it.

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from forge.heads.hamiltonian import HamiltonianHead
-from forge.heads.hamiltonian.structured.bumps import spread_out
 from forge.heads.hamiltonian.structured.design import Structure
 from forge.heads.hamiltonian.structured.head import StructuredHead
+from forge_apps.hamiltonian.recording import spread_out
 
 MARGIN, THINNEST = 0.1, 0.01
 LANDMARKS, SMALLEST_HOLE = 256, 0.25
@@ -30,13 +30,13 @@ class Region(nn.Module):
     def __init__(self, head: HamiltonianHead) -> None:
         super().__init__()
         structured = head if isinstance(head, StructuredHead) else None
-        structure = structured.structure if structured else Structure(bumps=1)
+        structure = structured.structure if structured else Structure(smooth=1)
         self.dim, self.angles = head.dim, list(structure.periodic)
         self.turn_rates = [structured.frame.unit[index] for index in self.angles] if structured else []
         self.squares = structured.radial.squares if structured and structured.radial else None
         self.boxed = structure.radial != "pairwise" or structure.degree > 1
-        self.has_bumps, self.has_curve = bool(structure.bumps), bool(structure.curve)
-        self.has_holes = self.has_bumps or structure.degree > 2
+        self.is_generic, self.has_curve = bool(structure.smooth), bool(structure.curve)
+        self.has_holes = self.is_generic or structure.degree > 2
         places = head.dim + len(self.angles)
         size = (places + head.dim) * self.boxed
         links = len(structured.radial.links) if structured and structured.radial else 0
@@ -103,6 +103,6 @@ class Region(nn.Module):
         low, high = theirs.aminmax(dim=0)
         margin = MARGIN * (high - low) + THINNEST
         inside = ((ours >= low - margin) & (ours <= high + margin)).all(1)
-        if self.has_bumps:
+        if self.is_generic:
             inside &= self._near_data(both[: len(places)])
         return inside.cpu().numpy()

@@ -93,7 +93,7 @@ def _forecast_figures(
     rows = course.rows if len(motion.noise) > motion.dim else course.rows[: figures.ORBITS_SHOWN]
     scaled = motion.rows.values[rows]
     if len(motion.noise) == motion.dim:
-        scaled = motion.states(motion.rows, rows.ravel()).estimates[0].reshape(*rows.shape, -1)
+        scaled = motion.states(motion.rows, rows.ravel())[0].reshape(*rows.shape, -1)
     measured = motion.layout.unscaled(scaled)
     errors = {name: one.error(positions_only=not simulated) for name, one in (forecasts | {NAIVE: naive}).items()}
     caption = "The forecast's distance from the held-out data, beside the naive one's."

@@ -61,7 +61,7 @@ def screen(motion: Motion, potential: str) -> list[list[Screened]]:
         if (ladder and size > LARGEST) or _outclassed(structure, known):
             continue
         # Friction is fitted too, as it could hide the differences between potentials.
-        head = StructuredHead(motion.dim, replace(structure, friction=("viscous",)), motion.layout.frame)
+        head = StructuredHead(motion.dim, replace(structure, friction=("viscous", "quadratic")), motion.layout.frame)
         solve(head, fitted)
         ladder.append(Screened(structure, size, misfit(head, aside)))
         if ladder[-1].misfit <= 1.15 * noise + RESOLUTION:
@@ -69,7 +69,8 @@ def screen(motion: Motion, potential: str) -> list[list[Screened]]:
         errors = [one.misfit for one in ladder]
         # Where most of the motion is still unexplained, more terms must earn their cost sooner.
         stalled = len(errors) > 2 and min(errors[-2:]) > (0.9 if errors[-1] < 0.5 else 0.6) * min(errors[:-2])
-        if not stalled and (more := larger(motion, structure)):
+        more = [one for one in larger(motion, structure) if one.periodic == structure.periodic]
+        if more and not stalled:
             add(index, more[0])
     return [ladder for ladder in ladders if ladder]
 

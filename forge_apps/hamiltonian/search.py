@@ -20,7 +20,7 @@ from forge_apps.hamiltonian.uncertainty import drives, insignificant, negative_f
 from forge_apps.hamiltonian.windows import Windows, cut_windows
 
 TRIAL_STEPS = 6
-MOST_TRIALS, MOST_WORK = 48, 6e7
+MOST_TRIALS, MOST_WORK, LARGE = 48, 6e7, 40
 # An addition must remove this share of the error that is not noise, and this many squares of the noise.
 SHARE, CHI_SQUARE = 0.25, 6.0
 # No measurement is this fine, and a simulation has errors of its own, so a far larger share is asked for.
@@ -118,15 +118,19 @@ class Search:
     def _judge(self, model: Dynamics, length: int) -> Score:
         return shoot(model, self.motion, self._windows(1, length, row_budget(self.motion, 40, 2e6, 4096))).score
 
-    def _start(self, size: int, parent: Trial | None) -> Kinematics:
+    def _start(self, structure: Structure, size: int, parent: Trial | None) -> Kinematics:
         """Accelerations for the closed form. A good parent's are free of noise, and its child starts as its equal."""
         count = 2 ** int(np.log2(row_budget(self.motion, size, 2e6, 4096)) + 0.5)
         if count not in self._kinematics:
             self._kinematics[count] = self.motion.kinematics(self.motion.parts[0], count)[0]
         data = self._kinematics[count]
-        if parent is None or (parent.score.excess > GOOD_ENOUGH_TO_BUILD_ON**2 and parent.length == self.motion.period):
+        if parent is None:
             return data
-        if self.session.settings.single_fit:
+        first_length = parent.length == self.motion.period
+        if first_length and parent.score.excess > GOOD_ENOUGH_TO_BUILD_ON**2:
+            return data
+        # The first generic potential must choose its form from the data, and not from a polynomial.
+        if self.session.settings.single_fit or (structure.smooth and not parent.structure.smooth and first_length):
             return data
         head, (q, v) = parent.model.structured, (part.to(parent.model.gain.device) for part in data[:2])
         with torch.no_grad():
@@ -144,7 +148,7 @@ class Search:
             + 0.5
         )
         same = parent is not None and parent.structure == structure
-        start = parent.model.state_dict() if parent and same else self._start(size, parent)
+        start = parent.model.state_dict() if parent and same else self._start(structure, size, parent)
         task = ShootingTask(
             self.motion, replace(self.design, structure=structure), start, self._windows(0, length, budget)
         )
@@ -190,31 +194,31 @@ class Search:
             replace(structure, friction=mix, dropped=()) for mix in dict.fromkeys(mixes) if mix != structure.friction
         ]
 
-    def _others(self, structure: Structure) -> list[Structure]:
+    def _additions(self, best: Trial, growing: bool, briefly: bool) -> list[list[Structure]]:
+        """Groups of alternatives, in the order to try them. A potential that is `growing` goes on before all else."""
+        structure = best.structure
         grown = larger(self.motion, structure)[:2]
         if structure.radial and not structure.soft and not structure.curve:
             grown += [replace(one, soft=True) for one in grown[1:]]
-        grown += perturbed(self.motion, structure)
-        rivals = [replace(rival, friction=structure.friction) for rival in self._rivals]
-        return [*rivals, *grown, *inertias(self.motion, structure)[:2]]
+        self._rivals = [rival for rival in self._rivals if rival != _bare(structure) and not briefly]
+        others = [replace(rival, friction=structure.friction) for rival in self._rivals]
+        others += [*grown, *perturbed(self.motion, structure)]
+        # Masses cannot account for what little is left beside a large potential, and are costly to try there.
+        if best.model.structured.size < LARGE or best.score.excess > QUIET:
+            others += inertias(self.motion, structure)[:2]
+        groups = [[one] for one in others[: 1 if briefly else None]]
+        groups.insert(int(growing), self._frictions(structure))
+        return groups
 
     def _improve(self, best: Trial, briefly: bool = False) -> Trial:
+        growing = False
         while True:
-            self._rivals = [rival for rival in self._rivals if rival != _bare(best.structure) and not briefly]
-            others = self._others(best.structure)[: 1 if briefly else None]
-            for group in (self._frictions(best.structure), *([one] for one in others)):
+            for group in self._additions(best, growing, briefly):
                 if found := [trial for one in group if (trial := self._try(one, best))]:
-                    # Of rival kinds of friction, the fewest that no other mix beats.
-                    best = self._keep(
-                        min(
-                            found,
-                            key=lambda one: (
-                                any(better(other.score, one.score) for other in found),
-                                len(one.structure.friction),
-                                one.score.error,
-                            ),
-                        )
-                    )
+                    # Of rival mixes of friction, the one of fewest kinds that no other beats.
+                    found = [one for one in found if not any(better(other.score, one.score) for other in found)]
+                    chosen = min(found, key=lambda one: (len(one.structure.friction), one.score.error))
+                    best, growing = self._keep(chosen), chosen.structure.friction == best.structure.friction
                     break
             else:
                 return best

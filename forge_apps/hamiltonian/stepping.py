@@ -28,7 +28,7 @@ class SteppingTask(LeastSquaresTask[Dynamics]):
         self.windows = cut_windows(motion, aside, WINDOW_ROWS, ASIDE_ROWS)
         states = fitted.values
         if states.shape[1] == motion.dim:
-            states = motion.states(fitted, np.arange(len(fitted))).estimates[0]
+            states = motion.states(fitted, np.arange(len(fitted)))[0]
         dt = np.diff(fitted.times)
         rows = np.flatnonzero(fitted.unbroken & (dt <= LONGEST_STEP * fitted.interval))
         parts = *np.split(states[rows], 2, axis=1), dt[rows, None], *np.split(states[rows + 1], 2, axis=1)

@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from forge.heads.hamiltonian.structured.design import Structure
 from forge.heads.hamiltonian.structured.friction import friction_terms
+from forge.heads.hamiltonian.structured.inertia import MassMatrix
 from forge_apps.hamiltonian.model import Dynamics
 from forge_apps.hamiltonian.shooting import Shot
 from forge_apps.hamiltonian.task import EXACT, inverse_root
@@ -59,9 +60,17 @@ def without(model: Dynamics, labels: list[str]) -> Structure:
     head = model.structured
     structure = replace(head.structure, dropped=(*head.structure.dropped, *labels))
     kinds = {kind for kind, _ in friction_terms(structure, model.dim).values()}
-    has_series = head.series is not None and {*head.series.labels} - {*labels}
     friction = tuple(kind for kind in structure.friction if kind in kinds)
-    return replace(structure, friction=friction, degree=structure.degree if has_series else 0)
+    # Terms are numbered from the lowest degree up, so a lower degree keeps the labels of the rest.
+    terms = zip(head.series.labels, head.series.terms, strict=True) if head.series else ()
+    degree = max((term.degree for label, term in terms if label not in labels), default=0)
+    structure = replace(structure, friction=friction, degree=degree)
+    if isinstance(inertia := head.inertia, MassMatrix):
+        entries = zip(inertia.labels, inertia.entries, strict=True)
+        structure = replace(
+            structure, inertia_degree=max(term.degree for label, (*_, term) in entries if label not in labels)
+        )
+    return structure
 
 
 def _eliminate(model: Dynamics, shot: Shot, eligible: Collection[str | None], signed: bool, limit: float) -> list[str]:

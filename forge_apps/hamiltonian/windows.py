@@ -7,7 +7,6 @@ import numpy as np
 
 from forge_apps.hamiltonian.motion import Motion
 from forge_apps.hamiltonian.recording import Recording, evenly
-from forge_apps.hamiltonian.smoothing import WIDTHS
 
 ROWS_IN_A_PERIOD = 48
 
@@ -54,8 +53,4 @@ def cut_windows(motion: Motion, rows: Recording, length: int, budget: int | None
     chosen = np.flatnonzero(count * len(motion.noise) > 2 * motion.dim)
     if budget is not None and len(chosen):
         chosen = evenly(chosen, max(1, int(budget / count[chosen].mean())))
-    first, count = first[chosen], count[chosen]
-    as_measured = motion.width == WIDTHS[0] and len(motion.noise) > motion.dim
-    return Windows(
-        rows, first, count, stride, rows.values[first] if as_measured else motion.states(rows, first).estimates[0]
-    )
+    return Windows(rows, first[chosen], count[chosen], stride, motion.states(rows, first[chosen])[0])

@@ -18,7 +18,7 @@ class Structure:
 
     periodic: the coordinates that are angles.
     degree: of the potential's series in the coordinates and the angles' harmonics; 0 for none.
-    bumps: how many Gaussians make a potential of no special form.
+    smooth: the degree of a potential of no special form; 0 for none.
     radial: whether there is a potential of the distance to a centre, or between bodies.
     curve: the terms of that potential, or 0 for a power law. A `soft` one is smooth at distance 0.
     bodies: each body's coordinates. Bodies of one `species` share their mass and their potentials.
@@ -28,7 +28,7 @@ class Structure:
 
     periodic: tuple[int, ...] = ()
     degree: int = 0
-    bumps: int = 0
+    smooth: int = 0
     radial: Literal["central", "pairwise"] | None = None
     curve: int = 0
     soft: bool = False
@@ -87,6 +87,10 @@ class Potential(nn.Module):
     """A term of V, linear in its `coefficients`."""
 
     coefficients: nn.Parameter
+
+    def variants(self) -> list[dict[str, float]]:
+        """Values of its other tensors, by name, for the closed-form fit to choose among."""
+        return [{}]
 
     def place(self, data: Kinematics) -> None:
         """Fit the basis to where the data lies."""

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from forge.heads.hamiltonian import HamiltonianHead
 from forge.heads.hamiltonian.adaptive import Field, trace
-from forge.heads.hamiltonian.structured.bumps import BumpPotential
 from forge.heads.hamiltonian.structured.design import Array, Frame, Structure
 from forge.heads.hamiltonian.structured.friction import CREEP, Friction
 from forge.heads.hamiltonian.structured.inertia import Masses, MassMatrix
 from forge.heads.hamiltonian.structured.radial import PowerLaw, RadialCurve
 from forge.heads.hamiltonian.structured.series import SeriesPotential
+from forge.heads.hamiltonian.structured.smooth import SmoothPotential
 
 # Friction that is not smooth would need tiny steps at every turn, for digits that no such fit has.
 KINKED_TOLERANCE = 1e-6
@@ -29,10 +29,10 @@ class StructuredHead(HamiltonianHead):
         self.frame = frame = frame or Frame((0.0,) * dim, (1.0,) * dim, (1.0,) * dim)
         self.inertia = (MassMatrix if structure.inertia == "matrix" else Masses)(structure, frame)
         self.series = SeriesPotential(structure, frame) if structure.degree else None
-        self.bumps = BumpPotential(dim, structure.bumps) if structure.bumps else None
+        self.smooth = SmoothPotential(dim, structure.smooth) if structure.smooth else None
         self.radial = (RadialCurve if structure.curve else PowerLaw)(structure, frame) if structure.radial else None
         self.friction = Friction(structure, frame) if structure.friction else None
-        self.potentials = [term for term in (self.series, self.bumps, self.radial) if term]
+        self.potentials = [term for term in (self.series, self.smooth, self.radial) if term]
 
     @property
     def size(self) -> int:

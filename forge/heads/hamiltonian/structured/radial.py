@@ -19,6 +19,7 @@ from forge.heads.hamiltonian.structured.design import (
     arrays,
 )
 
+FIRST_EXPONENTS = (-7.0, -2.0, 1.0, 4.0)
 EDGE = 1 - 1e-12  # The slope of arccos is infinite at 1.
 
 
@@ -120,6 +121,9 @@ class PowerLaw(RadialPotential):
         super().__init__(structure, frame)
         self.coefficients = nn.Parameter(torch.zeros(len(self.kinds), dtype=torch.float64))
         self.exponent = nn.Parameter(torch.ones(1, dtype=torch.float64))
+
+    def variants(self) -> list[dict[str, float]]:
+        return [{"exponent": exponent} for exponent in FIRST_EXPONENTS]
 
     def along_links(self, squares: Tensor) -> Tensor:
         power = self.exponent + 1 + 1e-300  # The limit at 0 is the logarithm.

@@ -18,6 +18,10 @@ class Term(NamedTuple):
     waves: tuple[int, ...]
     sine: bool
 
+    @property
+    def degree(self) -> int:
+        return sum(self.powers) + sum(map(abs, self.waves))
+
 
 def _orders(periodic: Sequence[bool], total: int) -> Iterator[tuple[int, ...]]:
     """Whole numbers whose sizes add up to `total`. Only an angle's may be negative."""

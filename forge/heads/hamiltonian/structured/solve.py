@@ -1,14 +1,14 @@
 """The closed-form fit. Lagrange's equations are linear in nearly all of a structured head's weights."""
 
+from itertools import product
+
 import torch
 from torch import Tensor
 
 from forge.heads.hamiltonian.structured.design import Kinematics
 from forge.heads.hamiltonian.structured.head import StructuredHead
-from forge.heads.hamiltonian.structured.radial import PowerLaw
 from forge.jacobians import row_jacobians
 
-EXPONENTS = (-7.0, -2.0, 1.0, 4.0)
 REFINEMENTS = 5
 ENTRIES_AT_ONCE = 2**20
 RIDGE = 1e-13
@@ -67,8 +67,6 @@ def _copy(head: StructuredHead) -> dict[str, Tensor]:
 @torch.no_grad()
 def solve(head: StructuredHead, data: Kinematics) -> None:
     """Fit a new head to estimated accelerations."""
-    for term in head.potentials:
-        term.place(data)
     inertia, anchor = head.inertia, head.frame.anchor
     diagonal = inertia.mean_diagonal(data.q)
     if anchor is not None:
@@ -76,10 +74,12 @@ def solve(head: StructuredHead, data: Kinematics) -> None:
         inertia.hold(diagonal.sum(0), float((diagonal @ inertia.values).sum()))
     names = [name for name, _ in head.named_parameters()]
     linear, start, tried = [name for name in names if name.endswith("coefficients")], _copy(head), []
-    for exponent in EXPONENTS if isinstance(head.radial, PowerLaw) else (None,):
+    for variant in product(*(term.variants() for term in head.potentials)):
         head.load_state_dict(start)
-        if isinstance(head.radial, PowerLaw):
-            head.radial.exponent.fill_(exponent or 0)
+        for term, values in zip(head.potentials, variant, strict=True):
+            for name, value in values.items():
+                getattr(term, name).fill_(value)
+            term.place(data)
         _step(head, data, linear)
         tried.append((misfit(head, data), _copy(head)))
     error, best = min(tried, key=lambda pair: pair[0])
