@@ -160,6 +160,10 @@ class HamiltonianHeadChecks(HeadChecks):
         dt = torch.full((32, 1), 0.1, dtype=torch.float64)
         return Transitions(q, p, dt, q * dt.cos() + p * dt.sin(), p * dt.cos() - q * dt.sin())
 
+    def fresh(self, seed: int = 0, precision: Any = "float64") -> Any:
+        """The app gives a head's buffers the precision of its weights."""
+        return super().fresh(seed, precision).to(getattr(torch, precision))
+
     def outputs(self, head: HamiltonianHead, batch: Transitions) -> Tensor:
         return torch.cat(head.advance(batch.q, batch.p, batch.dt, Leapfrog()), dim=-1)
 

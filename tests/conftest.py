@@ -40,6 +40,12 @@ def on_cpu(request, monkeypatch):
 
 
 @pytest.fixture
+def no_report(monkeypatch):
+    """Drawing the figures takes longer than a small run."""
+    monkeypatch.setattr("forge.runs.execute.write_report", lambda *arguments: None)
+
+
+@pytest.fixture
 def cli(capsys):
     """Run `forge-app` in this process."""
 

@@ -28,7 +28,10 @@ def save(header, *columns, name="data.csv"):
 def runs(acceleration, starts, times):
     """Rows of (run, t, q, v)."""
     return np.concatenate(
-        [np.column_stack([0 * times + run, times, simulate(acceleration, start, times)]) for run, start in enumerate(starts)]
+        [
+            np.column_stack([0 * times + run, times, simulate(acceleration, start, times)])
+            for run, start in enumerate(starts)
+        ]
     )
 
 

@@ -1,49 +1,71 @@
+"""The built-in systems, and using a fitted model."""
+
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from scipy.integrate import solve_ivp
+from motions import learn, noise, save
 from scipy.optimize import brentq
 
 import forge
-from forge.heads.hamiltonian.integrators import Leapfrog
-from forge.tables import read_table, write_table
+from forge.tables import read_table
 from forge_apps.hamiltonian import settings
-from forge_apps.hamiltonian.systems import kepler_energy, kepler_orbits
+from forge_apps.hamiltonian.systems import SYSTEMS, simulate_source
 
-OSCILLATOR = ["--time", "t", "--positions", "x", "--velocities", "v"]
-
-
-def pendulum_step(integrator, state, dt):
-    return torch.cat(
-        integrator(lambda p: p, lambda q: -q.sin(), *state.split(1), torch.tensor(dt, dtype=torch.float64))
-    )
-
-
-@pytest.mark.parametrize("order", [2, 4])
-def test_integrators_have_their_order_and_are_symplectic_and_reversible(order):
-    start = torch.tensor([1.0, 0.5], dtype=torch.float64)
-    exact = solve_ivp(lambda t, y: [y[1], -np.sin(y[0])], (0, 2), start.numpy(), "DOP853", rtol=1e-13, atol=1e-13).y[
-        :, -1
-    ]
-    coarse, fine = (np.linalg.norm(pendulum_step(Leapfrog(order, n), start, 2.0).numpy() - exact) for n in (20, 40))
-    assert np.log2(coarse / fine) == pytest.approx(order, abs=0.05)
-    step = Leapfrog(order, 2)
-    jacobian = torch.autograd.functional.jacobian(lambda state: pendulum_step(step, state, 0.7), start)
-    assert float(jacobian.det()) == pytest.approx(1, abs=1e-13)
-    torch.testing.assert_close(pendulum_step(step, pendulum_step(step, start, 0.7), -0.7), start, rtol=0, atol=1e-14)
+KEPLER = SYSTEMS["kepler"]
 
 
 def test_the_simulated_orbits_obey_keplers_equation():
-    for times, states in kepler_orbits(5, 500, np.random.default_rng(0)):
-        axis, radius = -0.5 / kepler_energy(states[0]), np.hypot(*states[0, :2])
+    for states in KEPLER.simulate(KEPLER.starts(np.random.default_rng(0), 5), 500):
+        axis, radius = -0.5 / KEPLER.energy(states[0]), np.hypot(*states[0, :2])
         phase = complex(1 - radius / axis, states[0, :2] @ states[0, 2:] / axis**0.5)
-        eccentricity, mean = abs(phase), np.angle(phase) - phase.imag + times[-1] / axis**1.5
+        eccentricity, mean = abs(phase), np.angle(phase) - phase.imag + 50 / axis**1.5
         anomaly = brentq(lambda x, e=eccentricity, m=mean: x - e * np.sin(x) - m, mean - 1, mean + 1, xtol=1e-14)
         assert 0.8 <= axis <= 1.5
         assert eccentricity <= 0.4
         assert np.hypot(*states[-1, :2]) == pytest.approx(axis * (1 - eccentricity * np.cos(anomaly)), abs=1e-9)
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_each_system_moves_as_its_energy_says(name):
+    system = SYSTEMS[name]
+    states = system.starts(np.random.default_rng(0), 10)
+    nudges = 1e-6 * np.eye(len(states))[..., None]
+    by_q, by_p = np.split(
+        np.array([system.hamiltonian(states + h) - system.hamiltonian(states - h) for h in nudges]), 2
+    )
+    rates = np.concatenate(system.rates(states), axis=None).reshape(states.shape)
+    assert rates == pytest.approx(np.vstack([by_p, -by_q]) / 2e-6, abs=1e-7)
+
+
+def test_noise_is_on_the_training_rows_alone():
+    clean, noisy = (simulate_source("sho", 1, size) for size in (0, 0.01))
+    added = noisy.recording.values - clean.recording.values
+    assert not added[noisy.simulated].any()
+    assert added[~noisy.simulated].std() == pytest.approx(
+        0.01 * clean.recording.values[~noisy.simulated].std(), rel=0.03
+    )
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize(
+    ("name", "words", "expected"),
+    [
+        ("pendulum", "periodic in theta", {"frequencies": [1 / (2 * np.pi)]}),
+        ("double-pendulum", "mass matrix M(q)", {"stiffness": [2 - 2**0.5, 2 + 2**0.5]}),
+        ("henon-heiles", "polynomial of degree 3", {"equilibrium": [0, 0], "stiffness": [1, 1]}),
+        ("three-body", "pairwise power law for 3", {"masses": [1, 0.8, 0.6], "force_strength": [0.8, 0.6, 0.48]}),
+    ],
+)
+def test_each_systems_structure_is_found(name, words, expected):
+    metrics = forge.train("hamiltonian", system=name, seed=4).metrics
+    assert words in metrics["structure"]
+    assert (metrics["friction"], metrics["outliers"], metrics["missed_trajectories"]) == ([], 0, 0)
+    assert metrics["state_error"] < 1e-7
+    assert ("momentum" in metrics["conserved"]) == (name == "three-body")
+    for key, values in expected.items():
+        assert metrics[key] == pytest.approx(values, abs=1e-6)
 
 
 @pytest.fixture(scope="module")
@@ -53,14 +75,39 @@ def kepler(tmp_path_factory):
         return forge.train("hamiltonian", system="kepler", seed=3, compare=True, out=tmp_path_factory.mktemp("kepler"))
 
 
-def test_kepler_is_learned(kepler):
-    metrics = kepler.metrics
-    assert (metrics["head"], metrics["forecast_steps"], metrics["missed_trajectories"]) == ("central", 500, 0)
-    assert metrics["state_error"] < 1e-4
-    assert metrics["energy_drift"] < 1e-6 < 1e-2 < metrics["mlp_energy_drift"]
-    assert {path.stem for path in (kepler.path / "figures").iterdir()} >= {"orbits", "error", "energy"}
-    states = np.stack([orbit.states[0] for orbit in kepler_orbits(20, 1, np.random.default_rng(9))])
-    assert np.ptp(forge.load(kepler).energy(states) - kepler_energy(states)) < 1e-5
+def test_kepler_is_learned_and_reported(kepler):
+    metrics, page = kepler.metrics, kepler.report.read_text()
+    assert (metrics["structure"], metrics["forecast_steps"]) == ("central power law", 500)
+    assert metrics["worst_state_error"] < 1e-6
+    assert metrics["energy_drift"] < 1e-8 < 1e-2 < metrics["mlp_energy_drift"]
+    assert (metrics["force_exponent"], metrics["force_strength"]) == pytest.approx((-2, 1), abs=1e-8)
+    assert metrics["conserved"] == ["energy", "angular momentum"]
+    assert "frequencies" not in metrics
+    assert {path.stem for path in (kepler.path / "figures").iterdir()} == {
+        "orbits",
+        "error",
+        "energy",
+        "phase",
+        "potential",
+    }
+    assert "<td>kept</td>" in page
+    assert "<td>rejected</td>" in page
+    radius, potential, force = read_table(kepler.path / "potential.csv").numbers(["position", "potential", "force"]).T
+    assert force == pytest.approx(-1 / radius**2)
+    assert np.ptp(potential + 1 / radius) < 1e-8
+
+
+def test_the_hamiltonian_and_its_gradients_are_callable(kepler):
+    model, states = forge.load(kepler), KEPLER.starts(np.random.default_rng(9), 20).T
+    q, p = model.canonical(states)
+    assert np.hstack([q, p]) == pytest.approx(states)
+    assert np.ptp(model.energy(states) - KEPLER.energy(states)) < 1e-8
+    assert model.hamiltonian(q[0], p[0]) == pytest.approx(model.energy(states)[0])
+    assert np.hstack(model.gradients(q, p)) == pytest.approx(np.hstack([q / np.hypot(*q.T)[:, None] ** 3, p]))
+    with pytest.raises(forge.InputError, match="2 entries"):
+        model.hamiltonian(states, states)
+    with pytest.raises(forge.InputError, match="not fitted to a file of atoms"):
+        model.calculator()
 
 
 @pytest.mark.parametrize("dt", [0.1, 1.0, -0.03])
@@ -74,16 +121,32 @@ def test_predict_follows_a_circular_orbit_at_any_dt(kepler, cli, dt):
     assert table.text("trajectory") == ["0"] * 21 + ["1"] * 21
     t = np.arange(21) * dt
     expected = np.column_stack([t, np.cos(t), np.sin(t), -np.sin(t), np.cos(t)])
-    assert table.numbers(table.names[1:])[:21] == pytest.approx(expected, abs=1e-4)
+    assert table.numbers(table.names[1:])[:21] == pytest.approx(expected, abs=1e-7)
 
 
-def test_a_branch_keeps_the_chosen_head(kepler):
-    branch = forge.train("hamiltonian", from_=kepler, steps=1)
+def test_a_fall_into_the_centre_is_named_at_the_step_where_it_passes_the_data(kepler):
+    Path("starts.csv").write_text("x,y,px,py\n1,0,0,0\n")
+    lines = forge.predict(kepler, "starts.csv", "out.csv", dt=0.02, steps=80)
+    x = read_table("out.csv").numbers(["x"], allow_missing=True)[:, 0]
+    step = int(lines[1].split("at step ")[1].split(",")[0])
+    assert 0.4 < x[step] < 0.55
+    assert np.isnan(x[-1])
+
+
+def test_a_long_rollout_is_the_same_in_stretches(kepler, monkeypatch):
+    Path("starts.csv").write_text("x,y,px,py\n1,0,0,1.1\n")
+    forge.predict(kepler, "starts.csv", "whole.csv", steps=50)
+    monkeypatch.setattr("forge_apps.hamiltonian.rollout.NUMBERS_AT_ONCE", 64)
+    forge.predict(kepler, "starts.csv", "parts.csv", steps=50)
+    whole, parts = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("whole.csv", "parts.csv"))
+    assert parts == pytest.approx(whole, abs=1e-7)
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_branch_keeps_the_structure_and_the_weights(kepler):
+    branch = forge.train("hamiltonian", from_=kepler, steps=0)
     assert [fit["name"] for fit in branch.results["fits"]] == ["main"]
-    assert (
-        branch.history[0]["rollout_error"]
-        == [row for row in kepler.history if row["fit"] == "main"][-1]["rollout_error"]
-    )
+    torch.testing.assert_close(forge.load(branch).state_dict(), forge.load(kepler).state_dict(), rtol=0, atol=0)
 
 
 def test_the_papers_head_trains_and_loads():
@@ -94,86 +157,32 @@ def test_the_papers_head_trains_and_loads():
     assert forge.load(run).rollout([1, 0, 0, 1], 0.1, 3).shape == (1, 4, 4)
 
 
-def test_mercury_is_forecast_for_two_held_out_years(shared):
-    path = shared("trajectories/mercury.csv")
-    run = forge.train("hamiltonian", data=path, time="t", positions="x,y,z", velocities="vx,vy,vz", validate_from=2922)
-    assert run.metrics["forecast_steps"] == 730
-    assert run.metrics["position_rmse"] < 2e-4
-    states = np.loadtxt(path, delimiter=",", skiprows=1)[:88, 1:]
-    two_body = np.square(states[:, 3:]).sum(1) / 2 - 2.959122e-4 / np.linalg.norm(states[:, :3], axis=1)
-    assert np.ptp(forge.load(run).energy(states) - two_body) < 1e-4 * abs(two_body[0])
-
-
-def test_an_anharmonic_motion_in_si_units_with_uneven_times_and_momenta():
-    def rates(t, s):
-        x, y, px, py = s
-        return [px / 2, py / 0.5, -x - 0.3 * x * y**2, -2 * y - 0.3 * x**2 * y]
-
-    generator, rows = np.random.default_rng(0), []
-    for name in range(30):
-        times = generator.uniform(0.08, 0.12, generator.integers(40, 80)).cumsum()
-        solution = solve_ivp(
-            rates, (0, times[-1]), generator.uniform(-0.5, 0.5, 4), "DOP853", times, rtol=1e-11, atol=1e-12
-        )
-        rows += [
-            [f"run {name}", t * 1e3, *(state * [1e9, 1e9, 1e-3, 1e-3] + [5e10, 0, 0, 0])]
-            for t, state in zip(times, solution.y.T, strict=True)
-        ]
-    rows[50][2] = None
-    write_table(Path("runs.csv"), ["id", "t", "x", "y", "px", "py"], rows)
-    run = forge.train(
-        "hamiltonian", data="runs.csv", time="t", trajectory="id", positions="x,y", momenta="px,py", max_steps=1
-    )
-    assert run.metrics["head"] == "generic"
-    assert run.metrics["position_rmse"] < 1e-3 * 1e9
-    assert "left out 1 rows with an empty cell, the first at line 52" in " ".join(run.summary)
-
-
-def write_oscillator(name="data.csv", damping=0.0, spoil_from=np.inf):
-    t = np.arange(400) * 0.1
-    z = np.exp((1j - damping) * t) * np.where(t >= spoil_from, 3, 1)
-    write_table(Path(name), ["t", "x", "v"], np.column_stack([t, z.real, (z * (1j - damping)).real]).tolist())
-
-
+@pytest.mark.usefixtures("no_report")
 def test_rows_after_validate_from_only_score():
-    weights = []
-    for name, spoil_from in (("clean", np.inf), ("spoilt", 30)):
-        write_oscillator(f"{name}.csv", spoil_from=spoil_from)
-        run = forge.train(
-            "hamiltonian", data=f"{name}.csv", dt=0.1, positions="x", velocities="v", validate_from=30, device="cpu"
-        )
-        weights.append(forge.load(run).state_dict())
+    weights, t = [], np.arange(400) * 0.1
+    for factor in (1, 3):
+        save("x", (np.cos(t) + noise(400, 0.01)) * np.where(t >= 30, factor, 1))
+        weights.append(forge.load(learn("x", dt=0.1, validate_from=30)).state_dict())
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
-def test_a_long_pause_starts_a_new_trajectory():
-    t = np.concatenate([np.arange(200) * 0.1, 1e7 + np.arange(30) * 0.1])
-    write_table(Path("data.csv"), ["t", "x", "v"], np.column_stack([t, np.cos(t), -np.sin(t)]).tolist())
-    run = forge.train("hamiltonian", data="data.csv", time="t", positions="x", velocities="v")
-    assert run.metrics["forecast_steps"] == 39
-    assert run.metrics["worst_position_rmse"] < 1e-3
+@pytest.mark.usefixtures("no_report")
+def test_a_search_that_is_interrupted_resumes_to_the_same_model(monkeypatch):
+    from forge_apps.hamiltonian.task import ShootingTask
 
+    t = np.arange(400) * 0.1
+    save("t,x", t, np.exp(-0.02 * t) * np.cos(t) + noise(400, 0.01))
+    whole, calls, evaluate = learn("x"), iter(range(9, -1, -1)), ShootingTask.evaluate
 
-def test_motion_with_friction_is_not_passed_off_as_learned(cli):
-    write_oscillator(damping=0.05)
-    assert cli("hamiltonian", "--data", "data.csv", *OSCILLATOR).out.startswith("This fit does not forecast")
+    def failing(self, model):
+        if next(calls) == 0:
+            raise KeyboardInterrupt
+        return evaluate(self, model)
 
-
-@pytest.mark.parametrize(
-    ("change", "options", "message"),
-    [
-        (lambda lines: lines + lines[1:], OSCILLATOR, "line 402, column 't': the time 0 is not later"),
-        (lambda lines: lines[:10], OSCILLATOR, "too few complete rows"),
-        (lambda lines: [lines[0], *(f"{n},1,0" for n in range(99))], OSCILLATOR, "Nothing moves"),
-        (list, [*OSCILLATOR, "--validate-from", 100], "run from 0 to 39.9"),
-        (list, [*OSCILLATOR[:-1], "vv"], "Did you mean 'v'?"),
-        (list, [*OSCILLATOR[:-1], "x"], "named twice"),
-        (list, [*OSCILLATOR[:-1], "v,t"], "Name as many"),
-        (list, OSCILLATOR[:4], "either --velocities or --momenta"),
-        (list, OSCILLATOR[2:], "either --time"),
-    ],
-)
-def test_bad_trajectories(refused, change, options, message):
-    write_oscillator()
-    Path("data.csv").write_text("\n".join(change(Path("data.csv").read_text().splitlines())))
-    assert message in refused("hamiltonian", "--data", "data.csv", *options)
+    with monkeypatch.context() as patch:
+        patch.setattr(ShootingTask, "evaluate", failing)
+        with pytest.raises(KeyboardInterrupt):
+            learn("x", out="broken")
+    torch.testing.assert_close(
+        forge.load(forge.resume("broken")).state_dict(), forge.load(whole).state_dict(), rtol=0, atol=0
+    )

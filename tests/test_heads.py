@@ -3,7 +3,7 @@ import torch
 
 from forge import testing
 from forge.heads.group_table.mlp import MLPHead
-from forge.heads.hamiltonian.central import CentralHead
+from forge.heads.hamiltonian.paper import PaperHead
 
 KINDS = (
     testing.TableHeadChecks,
@@ -38,7 +38,7 @@ class Branches(MLPHead):
         return logits if logits.sum() > 0 else -logits
 
 
-class WrongForce(CentralHead):
+class WrongForce(PaperHead):
     def force(self, q):
         return 1.1 * super().force(q)
 

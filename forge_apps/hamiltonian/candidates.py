@@ -74,10 +74,15 @@ def inertias(motion: Motion, structure: Structure) -> list[Structure]:
         found.append(replace(structure, inertia="diagonal"))
     if not structure.bodies:
         cells = motion.dim * (motion.dim + 1) // 2
-        degrees = [0] * (motion.dim > 1) + [2, 4] * (motion.dim <= MOST_MATRIX_COORDINATES)
-        degrees = [one for one in degrees if structure.inertia != "matrix" or one > structure.inertia_degree]
+        # Where angles are measured from the arm before, first harmonics are all that M has.
+        varying = [1] * (len(structure.periodic) > 1) + [2, 4]
+        degrees = [0] * (motion.dim > 1) + varying * (motion.dim <= MOST_MATRIX_COORDINATES)
+        if structure.inertia == "matrix":
+            degrees = [one for one in degrees if one > structure.inertia_degree - structure.linked]
         degrees = [one for one in degrees if cells * _terms(one, motion.dim, structure.periodic) <= MOST_TERMS]
-        found += [replace(structure, inertia="matrix", inertia_degree=one) for one in degrees]
+        if 1 < len(structure.periodic) <= MOST_DISTINCT_BODIES and not structure.inertia_degree:
+            found.append(replace(structure, inertia="matrix", inertia_degree=2, linked=True))
+        found += [replace(structure, inertia="matrix", inertia_degree=one, linked=False) for one in degrees]
     return found
 
 
@@ -158,7 +163,9 @@ def describe(structure: Structure, names: list[str]) -> str:
     parts = parts or ["no potential"]
     if structure.inertia != "fixed":
         matrix = f"mass matrix M(q) of degree {structure.inertia_degree}" if structure.inertia_degree else "mass matrix"
+        matrix = "mass matrix M(q) of linked arms" if structure.linked and structure.inertia_degree else matrix
         parts.append("fitted masses" if structure.inertia == "diagonal" else matrix)
     if structure.friction:
-        parts.append(f"{' and '.join(structure.friction)} friction")
+        kinds = " and ".join(structure.friction).replace(" and", ",", len(structure.friction) - 2)
+        parts.append(f"{kinds} friction")
     return "; ".join(parts)

@@ -49,8 +49,11 @@ class Chart:
 
     @property
     def names(self) -> list[str]:
-        angles = ("angle({}, {})".format(*(self.columns[index] for index in arm.columns)) for arm in self.arms)
-        return [*(self.columns[index] for index in self.free), *angles]
+        names = [self.columns[index] for index in self.free]
+        for first, second in ([self.columns[index] for index in arm.columns] for arm in self.arms):
+            body = first.rpartition("_")[0]
+            names.append(f"{body}_angle" if body and second.startswith(body) else f"angle({first}, {second})")
+        return names
 
     @property
     def shown(self) -> np.ndarray:

@@ -23,7 +23,10 @@ def _circle(points: np.ndarray) -> tuple[complex, float]:
     return centre, float(np.abs(points - centre).mean())
 
 
-def _arm(rows: Recording, noise: np.ndarray, columns: tuple[int, int], parent: tuple[int, ...]) -> Arm | None:
+def _arm(
+    rows: Recording, noise: np.ndarray, columns: tuple[int, int], parent: tuple[int, ...]
+) -> tuple[float, Arm] | None:
+    """The arm, if there is one, after its scatter in units of the noise."""
     blank = Arm(columns, parent, (0, 0), 0, 0)
     path = blank.plane(rows.values)
     points, sigma = evenly(path, CIRCLE_ROWS), np.sqrt(np.square(noise[[*columns, *parent]]).sum() / 2)
@@ -37,24 +40,24 @@ def _arm(rows: Recording, noise: np.ndarray, columns: tuple[int, int], parent: t
     swings = abs(turns.sum()) < 0.5 * np.abs(turns).sum()
     if scatter > max(2 * sigma, min(10 * sigma, 0.01 * length) * swings, 1e-9 * length) or scatter > width / 2:
         return None
-    return replace(blank, pivot=(centre.real, centre.imag), length=length, rest=float(np.angle(points.mean() - centre)))
+    rest = float(np.angle(points.mean() - centre))
+    return scatter / (sigma + 1e-9 * length), replace(blank, pivot=(centre.real, centre.imag), length=length, rest=rest)
 
 
 def _arms(source: Source, rows: Recording, noise: np.ndarray, moving: list[int], angles: dict[int, float]) -> list[Arm]:
+    """Each parent comes before the arm that hangs from it."""
     planar = list(range(source.dim)) if source.dim % 2 == 0 and len(moving) != 2 else moving
-    pairs, arms = list(zip(planar[::2], planar[1::2], strict=False)), []
-    for columns in (pair for pair in pairs if {*pair} <= {*moving} - {*angles}):
-        if len(moving) == 3 and len(pairs) == 1:
-            break
-        # An arm hangs from a fixed pivot, or from another body. Momenta do not subtract as velocities do.
-        parents = [(), *(pair for pair in pairs if pair != columns and not source.momenta)]
-        parents = [pair for pair in parents if all(arm.columns != pair or arm.parent != columns for arm in arms)]
-        arms += [arm for parent in parents if (arm := _arm(rows, noise, columns, parent))][:1]
-    # Each parent must have its place before the arm that hangs from it.
-    ordered: list[Arm] = []
-    while ready := [arm for arm in arms if arm.parent not in [other.columns for other in arms]]:
-        ordered, arms = ordered + ready, [arm for arm in arms if arm not in ready]
-    return ordered
+    pairs = list(zip(planar[::2], planar[1::2], strict=True)) if len(planar) % 2 == 0 else []
+    # An arm hangs from a fixed pivot, or from another body. Momenta do not subtract as velocities do.
+    parents = [(), *(pairs if not source.momenta else ())]
+    ends = [pair for pair in pairs if {*pair} <= {*moving} - {*angles}]
+    fits = [fit for end in ends for parent in parents if parent != end and (fit := _arm(rows, noise, end, parent))]
+    placed: set[tuple[int, ...]] = {()}
+    arms = []
+    while fits := [fit for fit in fits if fit[1].columns not in placed]:
+        arms.append(min(fits, key=lambda fit: (fit[1].parent not in placed, fit[0]))[1])
+        placed |= {arms[-1].columns, arms[-1].parent}
+    return arms
 
 
 def find_chart(source: Source, rows: Recording, angles: dict[int, float]) -> Chart:

@@ -148,7 +148,8 @@ def add_search(found: Findings, search: Search) -> None:
     header = ("Structure", "Weights", "Rows in a rollout", "Error", "Verdict")
     found.tables.append(ReportTable("What was kept and rejected", caption, header, rows))
     tried = {trial.structure for trial in search.trials}
-    bests = sorted((min(ladder, key=lambda one: one.misfit) for ladder in search.screened), key=lambda one: one.misfit)
+    screened = (one for ladder in search.screened for one in ladder)
+    bests = sorted(screened, key=lambda one: (one.structure not in tried, one.misfit))
     kinds: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for one in bests:
         kind = one.structure.radial, bool(one.structure.periodic), one.structure.inertia
@@ -156,6 +157,9 @@ def add_search(found: Findings, search: Search) -> None:
         kinds.setdefault(
             kind, (search.words(one.structure), one.size, misfit, "tried" if one.structure in tried else "rejected")
         )
-    caption = "The best of each kind in a closed-form fit, by the relative error of its accelerations on the same data."
-    header = ("Structure", "Weights", "Error", "Verdict")  # type: ignore[assignment]
-    found.tables.append(ReportTable("Screened before the rollouts", caption, header, list(kinds.values())))
+    caption = (
+        "The one tried, or else the best, of each kind in a closed-form fit, by the relative error of its "
+        "accelerations on the same data."
+    )
+    columns = ("Structure", "Weights", "Error", "Verdict")
+    found.tables.append(ReportTable("Screened before the rollouts", caption, columns, list(kinds.values())))

@@ -12,7 +12,7 @@ from forge.heads.hamiltonian.structured.radial import PowerLaw
 from forge.heads.hamiltonian.structured.series import Term
 from forge_apps.hamiltonian.model import Dynamics
 
-LONGEST_FORMULA = 12
+LONGEST_FORMULA = 8
 
 
 class Reading(NamedTuple):
@@ -118,9 +118,10 @@ def readings(model: Dynamics) -> list[Reading]:
 
 
 def formulas(found: Sequence[Reading]) -> dict[str, str]:
-    """The series among the readings that are short enough to write out: V, and the entries of M."""
+    """The series among the readings: V, and the entries of M. A long one shows its lowest terms."""
     series: dict[str, list[tuple[float, str]]] = {}
     for part, name, value in found:
         if part == "potential" or part.startswith("M["):
             series.setdefault("V" if part == "potential" else part, []).append((value, name))
-    return {name: _sum(parts) for name, parts in series.items() if len(parts) <= LONGEST_FORMULA}
+    shown = list(series.items())[:LONGEST_FORMULA]
+    return {name: _sum(parts[:LONGEST_FORMULA]) + " + …" * (len(parts) > LONGEST_FORMULA) for name, parts in shown}

@@ -75,9 +75,9 @@ def _misses(motion: Motion, learned: Forecast, naive: Forecast) -> tuple[int, fl
     return int(missed.sum()), float(np.median(last_good[missed])) if missed.any() else 0.0
 
 
-def _doubt(result: Result, energy: Balance | None, all_missed: bool) -> str:
+def _doubt(result: Result, energy: Balance | None) -> str:
     """Why the data is not Hamiltonian, if it is not."""
-    if result.shot is None or not all_missed:
+    if result.shot is None:
         return ""
     if not result.follows_data:
         return "no law that was tried follows it for even one cycle"
@@ -171,7 +171,7 @@ def conclude(session: Session[HamiltonianSettings], result: Result, baseline: Fi
     scores = _scores(motion, learned) | {"baseline_position_rmse": _scores(motion, naive)["position_rmse"]}
 
     physics_figures, conserved = _physics(session, result, found)
-    doubt = _doubt(result, conserved[0] if conserved else None, missed > count / 2)
+    doubt = _doubt(result, conserved[0] if conserved else None)
     if doubt:
         found, physics_figures = Findings(), []
         (session.run.path / "potential.csv").unlink(missing_ok=True)

@@ -202,10 +202,10 @@ class Search:
             grown += [replace(one, soft=True) for one in grown[1:]]
         self._rivals = [rival for rival in self._rivals if rival != _bare(structure) and not briefly]
         others = [replace(rival, friction=structure.friction) for rival in self._rivals]
-        others += [*grown, *perturbed(self.motion, structure)]
+        others += [*grown, *perturbed(self.motion, structure)[: 1 if best.score.error < FINE else None]]
         # Masses cannot account for what little is left beside a large potential, and are costly to try there.
         if best.model.structured.size < LARGE or best.score.excess > QUIET:
-            others += inertias(self.motion, structure)[:2]
+            others += inertias(self.motion, structure)[: 3 if structure.inertia == "fixed" else 2]
         groups = [[one] for one in others[: 1 if briefly else None]]
         groups.insert(int(growing), self._frictions(structure))
         return groups

@@ -23,6 +23,7 @@ class Structure:
     curve: the terms of that potential, or 0 for a power law. A `soft` one is smooth at distance 0.
     bodies: each body's coordinates. Bodies of one `species` share their mass and their potentials.
     inertia: masses in known ratios, or fitted ones, or a matrix that is a series of `inertia_degree`.
+    linked: whether that matrix is the one of a chain of arms, where M[i, j] varies only with θᵢ − θⱼ.
     dropped: labels of coefficients that are held at zero.
     """
 
@@ -36,6 +37,7 @@ class Structure:
     species: tuple[int, ...] = ()
     inertia: Literal["fixed", "diagonal", "matrix"] = "fixed"
     inertia_degree: int = 0
+    linked: bool = False
     friction: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from forge.heads.hamiltonian.structured.design import Array, Frame, Structure, add_constants, arrays, tensor_of
-from forge.heads.hamiltonian.structured.series import Basis, terms_up_to
+from forge.heads.hamiltonian.structured.series import Basis, Term, terms_up_to
 
 
 class Inertia(nn.Module):
@@ -107,6 +107,10 @@ class Masses(Inertia):
         return lambda q, p: (p * inverse, None)
 
 
+def _of_a_chain(i: int, j: int, term: Term) -> bool:
+    return not term.degree or (term.degree == 2 and (term.waves[i], term.waves[j]) == (1, -1))
+
+
 class MassMatrix(Inertia):
     """`entries` holds each coefficient's row, column and term."""
 
@@ -116,6 +120,7 @@ class MassMatrix(Inertia):
         dim = len(frame.unit)
         terms = terms_up_to(structure.inertia_degree, dim, structure.periodic)
         entries = ((*cell, term) for term in terms for cell in combinations_with_replacement(range(dim), 2))
+        entries = (entry for entry in entries if not structure.linked or _of_a_chain(*entry))
         labelled = {f"inertia {index}": entry for index, entry in enumerate(entries)}
         kept = {label: entry for label, entry in labelled.items() if label not in structure.dropped}
         essential = [i == j and not any(term.powers + term.waves) for i, j, term in kept.values()]

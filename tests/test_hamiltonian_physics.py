@@ -1,0 +1,132 @@
+"""Laws that the search must find, and motion that it must not pass off as Hamiltonian."""
+
+import ase.io
+import numpy as np
+import pytest
+from ase.vibrations import Vibrations
+from motions import learn, noise, runs, said, save, simulate, swing
+
+import forge
+from forge.tables import read_table
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def fresh_error(run, acceleration, start):
+    truth = simulate(acceleration, start, np.arange(501) * 0.1)
+    return np.abs(forge.load(run).rollout(start, 0.1, 500)[0] - truth).max()
+
+
+def screened(q, v):
+    radius = np.hypot(*q)
+    return -q * np.exp(-radius / 4) * (1 + radius / 4) / radius**3
+
+
+def ripple(q, v):
+    return -q - 0.4 * np.array([np.sin(2 * q[0]) * np.cos(q[1]), 0.5 * np.cos(2 * q[0]) * np.sin(q[1])])
+
+
+@pytest.mark.parametrize(
+    ("acceleration", "middle", "size", "words"),
+    [(screened, [1, 0, 0, 1], 0.12, "central curve"), (ripple, [0, 0, 0, 0], 0.7, "generic potential")],
+)
+def test_a_potential_of_no_listed_form_is_learned(acceleration, middle, size, words):
+    starts = middle + np.random.default_rng(0).uniform(-size, size, (16, 4))
+    save("run,t,x,y,vx,vy", runs(acceleration, starts, np.arange(100) * 0.1))
+    run = learn("x,y", velocities="vx,vy", trajectory="run")
+    assert words in run.metrics["structure"]
+    assert fresh_error(run, acceleration, middle + size * np.array([0.3, -0.4, 0.5, 0.1])) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("kind", "drag"),
+    [("viscous", lambda v: v), ("dry", lambda v: np.tanh(v * 1e3)), ("quadratic", lambda v: v * abs(v))],
+)
+def test_each_kind_of_friction_is_told_apart_in_the_users_units(kind, drag):
+    t = np.arange(1200) * 0.02
+    x = simulate(lambda q, v: -4 * q - 0.08 / 2 * drag(v), [1, 0], t, method="LSODA", rtol=1e-9)[:, 0]
+    save("t,x", t, x + noise(len(t), 1e-3))
+    metrics = learn("x", masses=2).metrics
+    assert (metrics["friction"], metrics["conserved"], metrics["hamiltonian"]) == ([kind], [], True)
+    assert metrics[f"{kind}_friction"] == pytest.approx(0.08, rel=0.01)
+    assert metrics["frequencies"] == pytest.approx([1 / np.pi], rel=1e-4)
+
+
+def test_the_uncertainties_match_the_scatter_between_repeats():
+    t, scores = np.arange(300) * 0.04, []
+    for seed in range(12):
+        save("t,x", t, simulate(swing, [1.5, 0], t)[:, 0] + noise(len(t), 0.02, seed))
+        metrics = learn("x", angles="x", friction="none").metrics
+        scores.append((metrics["stiffness"][0] - 9.81) / metrics["stiffness_uncertainty"][0])
+    assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.7
+
+
+def test_a_thrown_ball_shows_gravity_and_drag():
+    launches = np.column_stack([np.zeros((12, 2)), np.random.default_rng(0).uniform(5, 15, (12, 2))])
+    rows = runs(lambda q, v: [0, -9.81] - 0.05 * np.hypot(*v) * v, launches, np.arange(50) / 30)
+    save("run,t,x,y", rows[:, :2], rows[:, 2:4] + noise((600, 2), 0.003))
+    run = learn("x,y", trajectory="run")
+    assert run.metrics["quadratic_friction"] == pytest.approx(0.05, rel=0.01)
+    assert forge.load(run).gradients([5, 3], [0, 0])[0] == pytest.approx([0, 9.81], abs=0.01)
+
+
+@pytest.mark.parametrize("drive", [lambda q, v: 0.04 * v, lambda q, v: (1 - q * q) * v])
+def test_motion_that_feeds_itself_is_not_hamiltonian(drive):
+    t = np.arange(600) * 0.08
+    save("t,x,v", t, simulate(lambda q, v: -q + drive(q, v), [1, 0], t))
+    run = learn("x", velocities="v")
+    assert run.summary[0].startswith("The data is not Hamiltonian")
+    assert run.metrics["hamiltonian"] is False
+    assert "frequencies" not in run.metrics
+    assert not (run.path / "potential.csv").exists()
+
+
+def test_friction_that_is_ruled_out_is_not_passed_off_as_learned():
+    t = np.arange(400) * 0.1
+    save("t,x", t, np.exp(-0.05 * t) * np.cos(t))
+    assert "This fit does not forecast" in learn("x", friction="none").summary[0]
+
+
+def test_mercury_gives_the_inverse_square_and_the_suns_mass(shared):
+    path = shared("trajectories/mercury.csv")
+    run = learn("x,y,z", path, velocities="vx,vy,vz", validate_from=2922)
+    assert run.metrics["position_rmse"] < 1e-4
+    assert run.metrics["force_exponent"] == pytest.approx(-2, abs=1e-4)
+    assert run.metrics["force_strength"] == pytest.approx(2.959122e-4, rel=1e-4)
+    start = np.loadtxt(path, delimiter=",", skiprows=1)[0, 1:]
+    normal = np.cross(start[:3], start[3:]) / np.linalg.norm(np.cross(start[:3], start[3:]))
+    tilted = start + np.concatenate([0 * normal, 0.002 * normal])
+    assert forge.load(run).outside([start, tilted]).tolist() == [False, True]
+
+
+def test_the_measured_pendulum_has_more_than_viscous_friction(shared):
+    run = learn("theta", shared("trajectories/pendulum.csv"), velocities="omega", angles="theta", validate_from=36.668)
+    assert run.metrics["stiffness"] == pytest.approx([64.219], rel=0.01)
+    assert run.metrics["equilibrium"] == pytest.approx([np.pi], abs=0.01)
+    assert "dry" in run.metrics["friction"]
+    assert "lag the positions by 0.0008" in said(run).replace("0.00079", "0.0008").replace("0.00078", "0.0008")
+    assert run.metrics["position_rmse"] < 0.05
+
+
+def test_lithium_fluoride_becomes_an_ase_calculator(shared):
+    path = shared("trajectories/lif_nve.xyz")
+    run = forge.train("hamiltonian", data=path, dt=0.99174)
+    assert run.metrics["masses"] == pytest.approx([7.016, 18.998], abs=2e-3)
+    assert run.metrics["wavenumbers"] == pytest.approx([891], abs=2)
+    assert run.metrics["conserved"] == ["energy", "momentum", "angular momentum"]
+    assert read_table(run.path / "states.csv").names[:4] == ["trajectory", "t", "Li1_x", "Li1_y"]
+    atoms = ase.io.read(path, 0)
+    atoms.positions, atoms.calc = np.reshape(run.metrics["equilibrium"], (2, 3)), forge.load(run).calculator()
+    atoms.set_masses(run.metrics["masses"])
+    # The data lies along z, and the law must hold in any direction.
+    atoms.rotate(50, (1, 2, 0))
+    vibrations = Vibrations(atoms)
+    vibrations.run()
+    assert vibrations.get_frequencies()[-1].real == pytest.approx(891, abs=2)
+    with pytest.raises(forge.InputError, match="Li, F"):
+        atoms.calc.get_forces(atoms[::-1])
+
+
+def test_a_thermostat_is_not_hamiltonian(shared):
+    run = forge.train("hamiltonian", data=shared("trajectories/lif_langevin.xyz"), dt=0.99174)
+    assert run.summary[0].startswith("The data is not Hamiltonian")
