@@ -1,16 +1,21 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 from rdkit import Chem
+from torch_geometric.datasets.qm9 import atomrefs
 
 import forge
 from forge.heads.message.bilinear import BilinearMessage, PaperMessage
 from forge.tables import read_table
+from forge_apps.molecules.features import GraphBuilder
 from forge_apps.molecules.qm9_data import load_qm9
+from forge_apps.molecules.qm9_targets import EV_PER_HARTREE, TARGETS, TargetName
 
 TINY = {"train_size": 2000, "dim": 16, "layers": 2, "device": "cpu"}
 
@@ -41,6 +46,73 @@ def test_the_data_and_its_split():
         elements = [atom.GetAtomicNum() for atom in Chem.AddHs(Chem.MolFromSmiles(smiles.decode())).GetAtoms()]
         assert counts.tolist() == np.bincount(elements, minlength=len(counts)).tolist()
     assert torch.equal(*batch.owner[batch.edges])
+
+
+def test_the_twelve_targets_have_their_units():
+    assert set(TARGETS) == set(get_args(TargetName))
+    values = {name: load_qm9(name, 100).targets for name in TARGETS}
+    methane = {"mu": 0, "alpha": 13.21, "homo": -10.550, "lumo": 3.186, "gap": 13.736, "r2": 35.364, "zpve": 1.2177}
+    methane |= {"u0": -17.172, "u298": -17.287, "h298": -17.390, "g298": -16.152, "cv": 6.469}
+    assert {name: column[0] for name, column in values.items()} == pytest.approx(methane, abs=1e-3)
+    assert np.abs(values["lumo"] - values["homo"] - values["gap"]).max() < 0.003
+    for index, name in enumerate(["u0", "u298", "h298", "g298"], 7):
+        assert np.array(TARGETS[name].free_atoms) * EV_PER_HARTREE == pytest.approx(atomrefs[index], abs=1e-4)
+
+
+def test_a_property_that_does_not_grow_with_size_is_averaged(cli):
+    options = ["--train-size", 2000, "--dim", 16, "--layers", 2, "--steps", 100, "--warmup", 10, "--lr", 0.02]
+    result = cli("qm9", "--target", "gap", *options, "--out", "gap")
+    assert "HOMO-LUMO gap" in result.out
+    assert "element fractions" in result.out
+    metrics = forge.Run(Path("gap")).metrics
+    assert metrics["test_mae"] < 0.6 * metrics["baseline_mae"]
+    Path("in.smi").write_text("CC=O\nCC=O.CC=O\n")
+    forge.predict("gap", "in.smi", "out.csv")
+    one, two = read_table("out.csv").numbers(["gap_predicted"])[:, 0]
+    assert one == pytest.approx(two, abs=1e-5)
+
+
+def test_an_energy_adds_up_over_fragments(run):
+    one, two = forge.load(run).predict(["CC=O", "CC=O.CC=O"])[0]
+    assert 2 * one == pytest.approx(two, abs=1e-4)
+
+
+def test_a_dipole_moment_is_never_negative():
+    task, _ = forge.prepare("qm9", target="mu", **TINY)
+    network = task.build_model()
+    torch.nn.init.constant_(network.output.bias, -100)
+    assert not network.predict(task.dataset.graphs, np.arange(10)).any()
+
+
+def test_a_branch_with_more_molecules_trains_on_the_error_of_what_it_predicts(run, refused):
+    branch = forge.train("qm9", from_=run, train_size=2500, batch_size=2500, steps=0, out="branch")
+    data, network = load_qm9("u0", 2500), forge.load(branch).network
+    error = np.abs(network.predict(data.graphs, data.train) - data.targets[data.train]).mean()
+    loss = json.loads(branch.history_file.read_text().splitlines()[0])["loss"]
+    assert loss * float(network.scale) == pytest.approx(error, rel=1e-4)
+    for change in (["--target", "gap"], ["--pooling", "mean"]):
+        assert "differs from that run's" in refused("qm9", "--from", run.path, *change)
+
+
+def test_the_order_of_atoms_does_not_change_their_features():
+    data, written = load_qm9("u0", 100), GraphBuilder()
+    rows = data.validation[:1000]
+    for smiles in data.smiles[rows]:
+        [shuffled] = Chem.MolToRandomSmilesVect(Chem.MolFromSmiles(smiles.decode()), 1, randomSeed=1)
+        written.add(Chem.MolFromSmiles(shuffled))
+
+    def described_edges(batch):
+        source, target = batch.edges
+        return np.unique(np.c_[batch.owner[source], batch.atoms[source], batch.atoms[target], batch.bonds], axis=0)
+
+    ours, theirs = data.graphs.batch(rows), written.graphs().batch(np.arange(len(rows)))
+    assert np.array_equal(described_edges(ours), described_edges(theirs))
+
+
+def test_the_long_recipe_trains_on_110000_molecules():
+    task, settings = forge.prepare("qm9", recipe="long")
+    assert 109_900 < len(task.dataset.train) < 110_000
+    assert settings.dim > forge.prepare("qm9", train_size=100)[1].dim
 
 
 def test_a_short_run_beats_element_counts_and_its_predictions_can_be_repeated(run):

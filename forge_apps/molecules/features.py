@@ -6,14 +6,15 @@ import numpy as np
 from rdkit import Chem, rdBase
 
 from forge.errors import InputError
-from forge_apps.molecules.graphs import ATOM_COLUMNS, BOND_COLUMNS, RING_SIZES, Graphs
+from forge_apps.molecules.cycles import CYCLE_SIZES, count_cycles
+from forge_apps.molecules.graphs import ATOM_COLUMNS, BOND_COLUMNS, Graphs
 
 MAX_SMILES_LENGTH = 5000
 _ORDERS = {Chem.BondType.SINGLE: 0, Chem.BondType.DOUBLE: 1, Chem.BondType.TRIPLE: 2, Chem.BondType.AROMATIC: 3}
 
 
 def parse(smiles: str) -> tuple[str, Chem.Mol]:
-    """The canonical SMILES, and the molecule with its atoms in that order."""
+    """The canonical SMILES, and the molecule."""
     smiles = smiles.strip()
     # RDKit would read the first as a molecule of no atoms, and the second only up to the space.
     if not smiles:
@@ -25,18 +26,11 @@ def parse(smiles: str) -> tuple[str, Chem.Mol]:
     with rdBase.BlockLogs():
         if not smiles.isascii() or (molecule := Chem.MolFromSmiles(smiles)) is None:
             raise InputError("RDKit cannot read the SMILES")
-        canonical = Chem.MolToSmiles(molecule)
-        # The rings that RDKit finds in a cage can depend on the order of the atoms.
-        return canonical, molecule if canonical == smiles else Chem.MolFromSmiles(canonical) or molecule
+        return Chem.MolToSmiles(molecule), molecule
 
 
-def _ring_counts(rings: tuple[tuple[int, ...], ...], members: int) -> list[list[int]]:
-    counts = [[0] * len(RING_SIZES) for _ in range(members)]
-    for ring in rings:
-        column = min(len(ring), RING_SIZES[-1]) - RING_SIZES[0]
-        for member in ring:
-            counts[member][column] += 1
-    return counts
+def _categories(values: np.ndarray, columns: dict[str, int]) -> np.ndarray:
+    return values.clip(0, np.array(list(columns.values()), np.int16) - 1).astype(np.uint8)
 
 
 class GraphBuilder:
@@ -45,9 +39,9 @@ class GraphBuilder:
         self._atom_starts, self._bond_starts = array("q", [0]), array("q", [0])
 
     def add(self, molecule: Chem.Mol) -> None:
-        rings, atom_count, bond_count = molecule.GetRingInfo(), molecule.GetNumAtoms(), molecule.GetNumBonds()
+        atom_count, bond_count = molecule.GetNumAtoms(), molecule.GetNumBonds()
         # By index, because RDKit's iterators over atoms and bonds are several times slower.
-        for index, in_rings in enumerate(_ring_counts(rings.AtomRings(), atom_count)):
+        for index in range(atom_count):
             atom = molecule.GetAtomWithIdx(index)
             self._atoms.extend(
                 (
@@ -57,26 +51,24 @@ class GraphBuilder:
                     atom.GetFormalCharge() + 2,
                     atom.GetHybridization(),
                     atom.GetIsAromatic(),
-                    *in_rings,
                 )
             )
-        for index, in_rings in enumerate(_ring_counts(rings.BondRings(), bond_count)):
+        for index in range(bond_count):
             bond = molecule.GetBondWithIdx(index)
-            self._bonds.extend((_ORDERS.get(bond.GetBondType(), 4), bond.GetIsConjugated(), *in_rings))
+            self._bonds.extend((_ORDERS.get(bond.GetBondType(), 4), bond.GetIsConjugated(), bond.IsInRing()))
             self._ends.extend((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))
         self._atom_starts.append(self._atom_starts[-1] + atom_count)
         self._bond_starts.append(self._bond_starts[-1] + bond_count)
 
     def graphs(self) -> Graphs:
-        def categories(values: array, columns: dict[str, int]) -> np.ndarray:
-            return (
-                np.array(values)
-                .reshape(-1, len(columns))
-                .clip(0, np.array(list(columns.values()), np.int16) - 1)
-                .astype(np.uint8)
-            )
-
-        atoms, bonds = categories(self._atoms, ATOM_COLUMNS), categories(self._bonds, BOND_COLUMNS)
-        return Graphs(
-            atoms, bonds, np.array(self._ends).reshape(-1, 2), np.array(self._atom_starts), np.array(self._bond_starts)
-        )
+        atoms = np.array(self._atoms).reshape(-1, len(ATOM_COLUMNS) - len(CYCLE_SIZES))
+        bonds = np.array(self._bonds).reshape(-1, len(BOND_COLUMNS) - len(CYCLE_SIZES))
+        ends = np.array(self._ends).reshape(-1, 2)
+        atom_starts, bond_starts = np.array(self._atom_starts), np.array(self._bond_starts)
+        in_ring = bonds[:, list(BOND_COLUMNS).index("in a ring")] > 0
+        ring_ends = (ends + np.repeat(atom_starts[:-1], np.diff(bond_starts))[:, None])[in_ring]
+        bond_cycles = np.zeros((len(bonds), len(CYCLE_SIZES)), np.int16)
+        atom_cycles, bond_cycles[in_ring] = count_cycles(ring_ends, len(atoms))
+        atoms = _categories(np.hstack([atoms, atom_cycles]), ATOM_COLUMNS)
+        bonds = _categories(np.hstack([bonds, bond_cycles]), BOND_COLUMNS)
+        return Graphs(atoms, bonds, ends, atom_starts, bond_starts)

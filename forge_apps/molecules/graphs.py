@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-RING_SIZES = (3, 4, 5, 6, 7, 8)  # The last stands for all larger ones too.
-_RING_COLUMNS = {f"rings of {size}": 4 for size in RING_SIZES}
-# Each column is a category, with this many values. Stored models depend on both tables.
+from forge_apps.molecules.cycles import CYCLE_SIZES
+
+# Each column is a category, with this many values; the last stands for all above it.
+# Stored models depend on both tables.
 # There is no stereochemistry: QM9's SMILES have none, so weights for it would stay untrained.
 ATOM_COLUMNS = {
     "element": 119,
@@ -18,8 +19,8 @@ ATOM_COLUMNS = {
     "charge": 5,
     "hybridization": 9,
     "aromatic": 2,
-} | _RING_COLUMNS
-BOND_COLUMNS = {"order": 5, "conjugated": 2} | _RING_COLUMNS
+} | {f"cycles of {size}": 6 for size in CYCLE_SIZES}
+BOND_COLUMNS = {"order": 5, "conjugated": 2, "in a ring": 2} | {f"cycles of {size}": 4 for size in CYCLE_SIZES}
 ELEMENTS = ATOM_COLUMNS["element"]
 
 
@@ -58,8 +59,8 @@ class Graphs:
     def batch(self, rows: np.ndarray) -> GraphBatch:
         atom_rows, owner, begins = _gather_ranges(self.atom_starts, rows)
         bond_rows, bond_owner, _ = _gather_ranges(self.bond_starts, rows)
-        atoms, bonds = self.atoms[atom_rows].astype(np.int64), self.bonds[bond_rows].astype(np.int64)
-        ends = (self.ends[bond_rows] + begins[bond_owner, None]).T
+        atoms, bonds = self.atoms.take(atom_rows, 0), self.bonds.take(bond_rows, 0)
+        ends = (self.ends.take(bond_rows, 0) + begins[bond_owner, None]).T
         composition = np.bincount(owner * ELEMENTS + atoms[:, 0], minlength=len(rows) * ELEMENTS).reshape(-1, ELEMENTS)
         composition[:, 1] += np.bincount(owner, atoms[:, 2], len(rows)).astype(np.int64)
         arrays = (atoms, np.concatenate([bonds, bonds]), np.concatenate([ends, ends[::-1]], axis=1), owner, composition)

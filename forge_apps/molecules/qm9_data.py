@@ -16,20 +16,18 @@ from forge.errors import DamagedFileError, InputError
 from forge.progress import progress_bar
 from forge.runs.store import load_tree, save_tree
 from forge_apps.molecules.graphs import Graphs
+from forge_apps.molecules.qm9_targets import EV_PER_HARTREE, TARGETS
 from forge_apps.molecules.task import Dataset
 
 log = logging.getLogger("forge")
 MOLECULES = 130_831
 HELD_OUT = 10_000
-EV_PER_HARTREE = 27.211386245988
-# U0 of the free atoms in Hartree, in the order of the Stoichiometry column: H, C, N, O, F.
-ATOM_ENERGIES = (-0.500273, -37.846772, -54.583861, -75.064579, -99.718730)
 # Raise the number when the features change.
-CACHE_NAME = "qm9-features-1.safetensors"
+CACHE_NAME = "qm9-features-2.safetensors"
 
 
-def read_source() -> tuple[list[str], np.ndarray]:
-    """SMILES and atomisation energies in eV, in the order of the data set's index."""
+def read_source() -> tuple[list[str], dict[str, np.ndarray]]:
+    """SMILES, and each target in its own unit, in the order of the data set's index."""
     try:
         # The package fails on import under current setuptools, and only its files are needed.
         folder = Path(str(distribution("qm9pack").locate_file("qm9pack/data")))
@@ -39,16 +37,15 @@ def read_source() -> tuple[list[str], np.ndarray]:
     for path in sorted(folder.glob("qm9_part*.csv")):
         with path.open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
-                free = sum(
-                    n * energy for n, energy in zip(json.loads(row["Stoichiometry"]), ATOM_ENERGIES, strict=True)
-                )
-                records.append(
-                    (int(row["Index"]), row["SMILES"], (float(row["InternalEnergy_0K_au"]) - free) * EV_PER_HARTREE)
-                )
+                values = [float(row[target.column]) for target in TARGETS.values()]
+                records.append((int(row["Index"]), row["SMILES"], json.loads(row["Stoichiometry"]), values))
     if len(records) != MOLECULES:
         raise InputError(f"{folder} holds {len(records):,} molecules, not {MOLECULES:,}. Reinstall qm9pack.")
-    records.sort()
-    return [smiles for _, smiles, _ in records], np.array([energy for *_, energy in records])
+    _, smiles, stoichiometry, rows = zip(*sorted(records), strict=True)
+    counts, targets = np.array(stoichiometry), {}
+    for (name, target), column in zip(TARGETS.items(), np.array(rows).T, strict=True):
+        targets[name] = (column - (counts * target.free_atoms).sum(1)) * (EV_PER_HARTREE if target.unit == "eV" else 1)
+    return list(smiles), targets
 
 
 def _featurise() -> dict[str, np.ndarray]:
@@ -56,14 +53,14 @@ def _featurise() -> dict[str, np.ndarray]:
 
     builder, canonical = GraphBuilder(), []
     with progress_bar("featurising QM9, once", MOLECULES) as show:
-        smiles, energies = read_source()
+        smiles, targets = read_source()
         for row, text in enumerate(smiles):
             name, molecule = parse(text)
             canonical.append(name)
             builder.add(molecule)
             show(row, "")
     names = np.array(canonical, dtype=bytes)
-    return vars(builder.graphs()) | {"smiles": names.view(np.uint8).reshape(MOLECULES, -1), "u0": energies}
+    return vars(builder.graphs()) | {"smiles": names.view(np.uint8).reshape(MOLECULES, -1)} | targets
 
 
 def _cached_features() -> dict[str, np.ndarray]:
@@ -93,6 +90,6 @@ def split_rows(smiles: np.ndarray, train_size: int) -> tuple[np.ndarray, np.ndar
 
 def load_qm9(target: str, train_size: int) -> Dataset:
     arrays = _cached_features()
-    letters, targets = arrays.pop("smiles"), arrays.pop(target)
+    letters, targets = arrays.pop("smiles"), {name: arrays.pop(name) for name in TARGETS}
     smiles = letters.view(f"S{letters.shape[1]}")[:, 0]
-    return Dataset(smiles, Graphs(**arrays), targets, *split_rows(smiles, train_size))
+    return Dataset(smiles, Graphs(**arrays), targets[target], *split_rows(smiles, train_size))

@@ -10,14 +10,17 @@ from forge.apps import Outcome
 from forge.runs.figures import Figure, log_scale, loss_figure, plot_history
 from forge.runs.session import Session
 from forge.training.fit import Fit
+from forge_apps.molecules.qm9_targets import Target
 from forge_apps.molecules.task import PropertyTask
 
 
-def conclude(session: Session, task: PropertyTask, fit: Fit, baseline: Fit | None, target: str, unit: str) -> Outcome:
-    data = task.dataset
+def conclude(
+    session: Session, task: PropertyTask, fit: Fit, baseline: Fit | None, name: str, target: Target
+) -> Outcome:
+    data, unit = task.dataset, target.unit
     truth, predicted = data.targets[data.test], fit.model.predict(data.graphs, data.test)
     rows = zip(data.smiles[data.test].astype(str).tolist(), truth.tolist(), predicted.tolist(), strict=True)
-    session.write_table("test_predictions.csv", ["smiles", target, f"{target}_predicted"], rows)
+    session.write_table("test_predictions.csv", ["smiles", name, f"{name}_predicted"], rows)
     metrics = {
         "test_mae": task.mean_error(predicted, data.test),
         "test_rmse": np.sqrt(np.square(predicted - truth).mean()),
@@ -26,19 +29,18 @@ def conclude(session: Session, task: PropertyTask, fit: Fit, baseline: Fit | Non
         "baseline_mae": task.mean_error(task.linear_prediction(data.test), data.test),
         "train_molecules": len(data.train),
     }
+    amounts = "counts" if task.pooling == "sum" else "fractions"
     summary = [
-        f"Test MAE of {target}: {metrics['test_mae']:.4g} {unit} on {len(data.test):,} molecules "
+        f"Test MAE of {name}, the {target.meaning}: {metrics['test_mae']:.4g} {unit} on {len(data.test):,} molecules "
         f"(RMSE {metrics['test_rmse']:.3g}, worst {metrics['worst_test_error']:.3g}).",
-        f"A linear fit to element counts gives {metrics['baseline_mae']:.3g} {unit}.",
+        f"A linear fit to element {amounts} gives {metrics['baseline_mae']:.3g} {unit}.",
     ]
     if baseline:
         metrics["mlp_test_mae"] = task.mean_error(baseline.model.predict(data.graphs, data.test), data.test)
         summary.append(f"MLP messages, trained alike, give {metrics['mlp_test_mae']:.4g} {unit}.")
     summary.append(f"Trained on {len(data.train):,} molecules for {session.steps:,} steps in {session.seconds:.0f} s.")
     figures = [
-        Figure(
-            "parity", _PARITY_CAPTION, partial(_draw_parity, truth, predicted, f"{target} ({unit})", unit), panels=2
-        ),
+        Figure("parity", _PARITY_CAPTION, partial(_draw_parity, truth, predicted, f"{name} ({unit})", unit), panels=2),
         Figure(
             "learning",
             _LEARNING_CAPTION,

@@ -11,7 +11,8 @@ from torch import Tensor
 from forge.training.batches import batch_rows
 from forge.training.task import Metrics, Task
 from forge_apps.molecules.graphs import ELEMENTS, GraphBatch, Graphs
-from forge_apps.molecules.network import MoleculeNetwork
+from forge_apps.molecules.network import MoleculeNetwork, element_amounts
+from forge_apps.molecules.settings import Pooling
 
 
 @dataclass(frozen=True)
@@ -27,27 +28,36 @@ class Dataset:
 
 
 class PropertyTask(Task[MoleculeNetwork]):
-    """The network learns what a linear fit to the counts of each element leaves over."""
+    """The network learns what a linear fit to the amounts of each element leaves over."""
 
-    def __init__(self, dataset: Dataset, build: Callable[[], MoleculeNetwork]) -> None:
-        self.dataset, self.build = dataset, build
+    def __init__(self, dataset: Dataset, build: Callable[[], MoleculeNetwork], pooling: Pooling) -> None:
+        self.dataset, self.build, self.pooling = dataset, build, pooling
         training = dataset.graphs.batch(dataset.train)
-        self.kinds = [column.unique() for column in training.atoms.T]
+        self.kinds = [column.unique().long() for column in training.atoms.T]
         self.largest = training.owner.bincount().max()
         present = training.composition.any(0).numpy()
-        counts, targets = training.composition.numpy()[:, present], dataset.targets[dataset.train]
-        self.references = np.zeros(ELEMENTS)
-        # Sums of whole numbers are exact and einsum uses one thread, so a resumed run gets the same bits.
-        moments = np.einsum("ij,i->j", counts, targets)
-        self.references[present] = np.linalg.lstsq(counts.T @ counts, moments)[0]
-        residuals = targets - np.einsum("ij,j->i", counts, self.references[present])
-        self.scale = float(residuals.std()) or 1.0
+        amounts = element_amounts(training.composition[:, present], pooling).numpy()
+        targets = dataset.targets[dataset.train]
+        references = np.zeros(ELEMENTS)
+        # einsum uses one thread, so a resumed run gets the same bits.
+        gram, moments = np.einsum("ij,ik->jk", amounts, amounts), np.einsum("ij,i->j", amounts, targets)
+        references[present] = np.linalg.lstsq(gram, moments)[0]
+        self._amounts, self._present = amounts, present
+        self.set_references(references)
+
+    def set_references(self, references: np.ndarray, scale: float | None = None) -> None:
+        """Learn what `references` leave over, in units of `scale`, which is by default its spread."""
+        linear = np.einsum("ij,j->i", self._amounts, references[self._present])
+        residuals = self.dataset.targets[self.dataset.train] - linear
+        self.references, self.scale = references, scale or float(residuals.std()) or 1.0
         self.residuals = torch.from_numpy(residuals / self.scale)
 
     def build_model(self) -> MoleculeNetwork:
         model = self.build()
         model.references.copy_(torch.from_numpy(self.references))
         model.scale.fill_(self.scale)
+        if self.dataset.targets[self.dataset.train].min() >= 0:
+            model.floor.zero_()  # A magnitude, such as a dipole moment.
         model.largest.fill_(self.largest)
         for offset, kinds in zip(model.atom_codes.offsets, self.kinds, strict=True):
             model.seen[offset + kinds] = True
@@ -67,12 +77,12 @@ class PropertyTask(Task[MoleculeNetwork]):
         return float(np.abs(predicted - self.dataset.targets[rows]).mean())
 
     def linear_prediction(self, rows: np.ndarray) -> np.ndarray:
-        return self.dataset.graphs.batch(rows).composition.numpy() @ self.references
+        return element_amounts(self.dataset.graphs.batch(rows).composition, self.pooling).numpy() @ self.references
 
     def evaluate(self, model: MoleculeNetwork) -> Metrics:
         parts = {"train_mae": self.dataset.train[:2000], "validation_mae": self.dataset.validation}
         return {name: self.mean_error(model.predict(self.dataset.graphs, rows), rows) for name, rows in parts.items()}
 
     def data(self) -> Mapping[str, Any]:
-        arrays = vars(self.dataset) | vars(self.dataset.graphs)
+        arrays = vars(self.dataset) | vars(self.dataset.graphs) | {"pooling": np.array(self.pooling, "S")}
         return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
