@@ -1,19 +1,87 @@
-"""The molecule apps, over seeds that no setting was tuned on: molecules.py [CASE ...]"""
+"""The molecule apps, over seeds that no setting was tuned on: molecules.py [CASE ...]
 
+With no case named, it runs those that suit two cores. `long` and `ablations` are meant for a GPU.
+"""
+
+import multiprocessing
 import os
 import sys
 import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from common import measure
+import torch
+from common import measure, spread
 
-# The arguments, the number of seeds and the metrics to show.
+import forge
+from forge.training.extras import Extras
+from forge.training.trainer import steps_within
+from forge_apps.molecules.qm9_targets import TARGETS
+from forge_apps.molecules.settings import RECIPES
+
+Options = Mapping[str, Any]
+METRICS = ("test_mae", "validation_mae", "worst_test_error", "baseline_mae")
+AXIOMS = {"associativity_weight": 1.0, "commutativity_weight": 1.0}
+# About the default's number of epochs, in the few large steps that suit a GPU.
+FEW_STEPS = {"batch_size": 1024, "max_steps": 1000, "eval_every": 1000, "lr": 0.01, "warmup": 50}
+SMALL = {"train_size": 10_000, "steps": 400, "device": "cpu"}
+
+
+def steps_an_hour(options: Options) -> int:
+    task, settings = forge.prepare("qm9", **options)
+    if torch.cuda.is_available():
+        steps_within(task, settings, Extras(), 10)  # A GPU loads each kernel on its first use.
+    return steps_within(task, settings, Extras(), 3600)
+
+
+def side_by_side(cases: Mapping[str, Options], seeds: int, folder: Path) -> None:
+    """Each run has one thread, and they share the GPU if there is one."""
+    workers = max(1, len(os.sched_getaffinity(0)) - 1)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        pending = {
+            label: [
+                pool.submit(forge.train, "qm9", seed=seed, out=folder / label / str(seed), **options)
+                for seed in range(1, seeds + 1)
+            ]
+            for label, options in cases.items()
+        }
+        for label, futures in pending.items():
+            runs = [future.result() for future in futures]
+            print(f"{label}, {runs[0].results['steps']} steps on {runs[0].results['device']}")
+            for metric in METRICS:
+                print(f"  {metric}: {spread([run.metrics[metric] for run in runs])}", flush=True)
+
+
+def ablations(folder: Path) -> None:
+    """Equal time is a number of steps, found from each model's pace while it has the device to itself."""
+    own, cases = steps_an_hour(FEW_STEPS), {"bilinear messages": FEW_STEPS}
+    for label, change in {"MLP messages": {"head": "mlp"}, "axiom losses": AXIOMS}.items():
+        options = FEW_STEPS | change
+        steps = round(FEW_STEPS["max_steps"] * steps_an_hour(options) / own)
+        cases |= {f"{label} at equal steps": options, f"{label} at equal time": options | {"max_steps": steps}}
+    side_by_side(cases, 3, folder)
+
+
+def long_on_cpu(folder: Path) -> None:
+    pace = steps_an_hour({"recipe": "long", "device": "cpu"})
+    print(f"--recipe long on the CPU: {3600 / pace:.2f} s a step, {RECIPES['long']['max_steps'] / pace:.1f} hours")
+
+
 CASES = {
-    "qm9": ("qm9", 3, ("test_mae", "worst_test_error", "baseline_mae")),
+    "qm9": partial(measure, "qm9 --device cpu", 1, METRICS),
+    "targets": partial(side_by_side, {name: {"target": name, "steps": 1875, "device": "cpu"} for name in TARGETS}, 1),
+    "axioms": partial(side_by_side, {"no axiom losses": SMALL, "axiom losses": SMALL | AXIOMS}, 3),
+    "long-on-cpu": long_on_cpu,
+    "long": partial(measure, "qm9 --recipe long", 1, METRICS),
+    "ablations": ablations,
 }
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["FORGE_CACHE"] = scratch  # The first QM9 run pays for its features.
-        for case in sys.argv[1:] or CASES:
-            measure(*CASES[case], Path(scratch) / case)
+        # With no cache named, the first run pays for its features.
+        os.environ.setdefault("FORGE_CACHE", scratch)
+        for case in sys.argv[1:] or ("qm9", "targets", "axioms", "long-on-cpu"):
+            CASES[case](Path(scratch) / case)
