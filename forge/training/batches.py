@@ -40,6 +40,7 @@ def to_model(model: nn.Module, batch: Any) -> Any:
     like = next(model.parameters())
 
     def move(tensor: Tensor) -> Tensor:
-        return tensor.to(like.device, like.dtype if torch.is_floating_point(tensor) else None)
+        dtype = like.dtype if torch.is_floating_point(tensor) else None
+        return tensor.to(like.device, dtype, non_blocking=like.is_cuda)
 
     return map_tensors(move, batch)
