@@ -92,7 +92,7 @@ def larger(motion: Motion, structure: Structure) -> list[Structure]:
     if structure.radial:
         kinds = len({*links_of(structure).values()})
         return [replace(structure, curve=size) for size in CURVES if structure.curve < size <= MOST_TERMS / kinds]
-    degrees = () if structure.smooth else HARMONICS if structure.periodic else DEGREES
+    degrees: tuple[int, ...] = () if structure.smooth else HARMONICS if structure.periodic else DEGREES
     # Enough harmonics fit anything on part of a turn, so there only a short series is evidence of an angle.
     guessed = [index for index in structure.periodic if index not in motion.periodic]
     spans = np.ptp(motion.parts[0].values[:, guessed], axis=0) * np.array(motion.layout.frame.unit)[guessed]

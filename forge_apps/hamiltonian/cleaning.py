@@ -59,7 +59,7 @@ class Inspector:
     def _outliers(self, recording: Recording) -> np.ndarray:
         """Suspects are in no smooth stencil, or are the centre of the roughest. Their neighbours judge them."""
         sizes = (self._flaws(recording) / self.limit).max(1)
-        hot, cool = (_around(marks, ORDER, ORDER + 1).any(0) for marks in (sizes > 0, sizes == 0))
+        hot, cool = (np.asarray(_around(marks, ORDER, ORDER + 1).any(0)) for marks in (sizes > 0, sizes == 0))
         centred = np.pad(np.nan_to_num(sizes), ORDER // 2)
         peaks = (centred > 0) & (centred == _around(centred, 2, 5).max(0))
         suspect = (hot & ~cool) | (peaks & ~_around(hot & ~cool, 2, 5).any(0))

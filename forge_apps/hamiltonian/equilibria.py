@@ -33,7 +33,9 @@ def _force_and_hessian(model: Dynamics, places: np.ndarray, step: float) -> tupl
     force = model.structured.force(np)
     near = force((places[:, None, None] + shifts).reshape(-1, model.dim)).reshape(len(places), *shifts.shape)
     hessian = (8 * (near[:, 1] - near[:, 0]) - (near[:, 3] - near[:, 2])) / (12 * step)
-    return np.nan_to_num(force(places), posinf=1e100, neginf=-1e100), np.nan_to_num(hessian + hessian.mT, 0, 0, 0) / 2
+    return np.nan_to_num(force(places), posinf=1e100, neginf=-1e100), np.nan_to_num(
+        hessian + hessian.mT, posinf=0, neginf=0
+    ) / 2
 
 
 @np.errstate(all="ignore")

@@ -88,7 +88,7 @@ def map_figure(model: Dynamics, physics: Physics, visited: np.ndarray) -> Figure
     """The potential of two coordinates, under the training positions `visited`."""
 
     def draw(axes: Any) -> None:
-        q = np.stack(np.meshgrid(*np.linspace(*physics.box, 80).T), axis=-1)
+        q = np.stack(np.meshgrid(*np.linspace(physics.box[0], physics.box[1], 80).T), axis=-1)
         heights, shown = model.hamiltonian(q, 0 * q), model.layout.chart.shown
         seen = model.hamiltonian(visited, 0 * visited)
         levels = np.linspace(seen.min(), seen.max() + 1e-12 * np.abs(seen).max() + 1e-300, 13)

@@ -106,7 +106,7 @@ class Motion:
         errors = [gain[:, None] * self.noise[columns]]
         if self.width == WIDTHS[0]:
             errors.append(local_fit(rows, at, self.width, DEGREE + 2).estimates[order, :, columns] - rate)
-        floor = max(np.linalg.norm(error * trust) for error in errors) / max(np.linalg.norm(rate * trust), 1e-6)
+        floor = max(float(np.linalg.norm(error * trust)) for error in errors) / (np.linalg.norm(rate * trust) + 1e-6)
         parts = [*estimates[..., :dim], trust]
         if order == 1 and self.layout.rates == "momenta":
             parts += list(estimates[:2, :, dim:])

@@ -19,11 +19,13 @@ SHAPES = "[rows], [rows, coordinates], [rows, bodies, coordinates], or any of th
 
 def _load(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
-            if missing := [name for name in names if name not in file.files]:
-                raise InputError(f"{path} has no array {missing[0]!r}. {suggest(missing[0], file.files)}")
-            if sum(entry.file_size for entry in file.zip.infolist() if entry.filename[:-4] in names) > MAX_BYTES:
-                raise InputError(f"{path} unpacks to over {MAX_BYTES // 2**30} GB. Keep fewer rows.")
+        with zipfile.ZipFile(path) as archive:
+            sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.infolist()}
+        if missing := [name for name in names if name not in sizes]:
+            raise InputError(f"{path} has no array {missing[0]!r}. {suggest(missing[0], sizes)}")
+        if sum(sizes[name] for name in names) > MAX_BYTES:
+            raise InputError(f"{path} unpacks to over {MAX_BYTES // 2**30} GB. Keep fewer rows.")
+        with np.load(path, allow_pickle=False) as file:
             return {name: np.asarray(file[name]).astype(float, casting="same_kind") for name in names}
     except InputError:
         raise

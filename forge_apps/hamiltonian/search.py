@@ -32,7 +32,7 @@ QUIET = 1e-4
 
 def better(new: Score, old: Score, fine_share: float = FINE_SHARE) -> bool:
     share = fine_share if old.error < FINE else SHARE
-    return old.error**2 - new.error**2 > max(share * old.excess, CHI_SQUARE * new.white**2 / new.count, EXACT**2)
+    return old.error**2 - new.error**2 > max(share * old.excess, CHI_SQUARE * new.white**2 / new.values, EXACT**2)
 
 
 def _bare(structure: Structure) -> Structure:
@@ -152,8 +152,10 @@ class Search:
         task = ShootingTask(
             self.motion, replace(self.design, structure=structure), start, self._windows(0, length, budget)
         )
-        steps = {"steps": 0} if settings.single_fit else {"max_steps": min(TRIAL_STEPS, settings.max_steps)}
-        fit = self.session.fit(f"{self.name}-{len(self.trials) + 1}", task, replace(settings, **steps))
+        brief = replace(
+            settings, max_steps=min(TRIAL_STEPS, settings.max_steps), steps=0 if settings.single_fit else None
+        )
+        fit = self.session.fit(f"{self.name}-{len(self.trials) + 1}", task, brief)
         # Counted, and not timed, so that a run makes the same choices on any machine and after resuming.
         self._work += (fit.steps + 2) * task.windows.count.sum() * self.motion.dim * (2 * self.motion.dim + size)
         model = fit.model

@@ -26,16 +26,19 @@ FAR = 1e6
 
 
 class Score(NamedTuple):
-    """Root mean squares of the weighted residuals: all of them, and the part that is white noise."""
+    """Root mean squares of the weighted residuals: all of them, and the part that is white noise.
+
+    `values` counts the residuals, less what the fitted starts take up.
+    """
 
     error: float
     white: float
-    count: float
+    values: float
 
     @property
     def excess(self) -> float:
         """The mean square that is surely not noise, which is all that a better model could remove."""
-        return max(0.0, self.error**2 - self.white**2 * (1 + 2 / self.count**0.5))
+        return max(0.0, self.error**2 - self.white**2 * (1 + 2 / self.values**0.5))
 
 
 @dataclass(frozen=True)

@@ -63,25 +63,25 @@ class ShootingTask(CurvedTask[Dynamics]):
     def losses(self, model: Dynamics, batch: Any, axioms: Collection[str]) -> dict[str, Tensor]:
         shot, weights = self.shot(model), torch.cat([parameter.flatten() for parameter in model.parameters()])
         # The value and the gradient are known, and this hands both to automatic differentiation.
-        slope = -2 / shot.score.count * shot.pull.to(weights)
+        slope = -2 / shot.score.values * shot.pull.to(weights)
         return {"task": shot.score.error**2 + slope @ (weights - weights.detach())}
 
     def curvature(self, model: Dynamics, batch: Any, names: Sequence[str]) -> Tensor:
         shot, sizes = self.shot(model), [parameter.numel() for parameter in model.parameters()]
         places = dict(zip(weight_names(model), torch.arange(sum(sizes)).split(sizes), strict=True))
         order = torch.cat([places[name] for name in names])
-        return (2 / shot.score.count * shot.normal[order][:, order]).to(model.gain)
+        return (2 / shot.score.values * shot.normal[order][:, order]).to(model.gain)
 
     def evaluate(self, model: Dynamics) -> Metrics:
         shot = self.shot(model)
-        left = float((shot.pull @ inverse_root(shot.normal)).square().sum()) / shot.score.count
+        left = float((shot.pull @ inverse_root(shot.normal)).square().sum()) / shot.score.values
         score = shot.score
-        return {"rollout_error": score.error, "noise": score.white, "values": score.count, "left_to_gain": left**0.5}
+        return {"rollout_error": score.error, "noise": score.white, "values": score.values, "left_to_gain": left**0.5}
 
     def should_stop(self, evaluations: Sequence[Metrics]) -> bool:
         """Once another step promises little, or the last one brought little."""
         before, now = (Score(one["rollout_error"], one["noise"], one["values"]) for one in evaluations[-2:])
-        enough = max(0.03 * now.excess, now.white**2 / now.count, (EXACT / 4) ** 2)
+        enough = max(0.03 * now.excess, now.white**2 / now.values, (EXACT / 4) ** 2)
         return min(evaluations[-1]["left_to_gain"] ** 2, before.error**2 - now.error**2) <= enough
 
     def describe(self) -> dict[str, Any]:

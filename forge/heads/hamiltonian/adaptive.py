@@ -5,7 +5,7 @@ makes a long rollout fast without a compiler. Every step is symplectic. Changing
 at a step's end, whose order is twice that inside it, is kept near rounding.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import legvander
 from forge.heads.hamiltonian.integrators import Tableau, gauss_tableau
 
 # With few trajectories the calls cost more than the arithmetic, and longer steps pay.
-FEW, STAGES_FOR_FEW, STAGES_FOR_MANY = 8, 32, 14
+FEW, STAGES_FOR_FEW, STAGES_FOR_MANY = 8, 56, 14
 SMALLEST_STEP = 1e-5
 ENTRIES_AT_ONCE = 2**21
 
@@ -102,7 +102,7 @@ def trace(
     return _read_off(pieces, times.ravel(), starts.shape[1]).reshape(count, rows, -1)
 
 
-def _read_off(pieces: list[tuple[np.ndarray, ...]], times: np.ndarray, size: int) -> np.ndarray:
+def _read_off(pieces: Sequence[tuple[np.ndarray, ...]], times: np.ndarray, size: int) -> np.ndarray:
     states = np.full((len(times), size), np.nan)
     if not pieces:
         return states

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from forge.heads.hamiltonian import HamiltonianHead
 from forge.heads.hamiltonian.adaptive import Field, trace
@@ -38,7 +38,7 @@ class StructuredHead(HamiltonianHead):
     def size(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def labelled(self) -> dict[str, nn.Module]:
+    def labelled(self) -> dict[str, Any]:
         """The terms whose coefficients can be dropped one by one, by their coefficients' name."""
         return {f"{name}.coefficients": term for name, term in self.named_children() if hasattr(term, "labels")}
 

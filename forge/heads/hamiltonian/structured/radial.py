@@ -47,11 +47,10 @@ class RadialPotential(Potential):
         super().__init__()
         links, space = links_of(structure), len(structure.bodies[0])
         self.links, self.kinds, self.soft = list(links), list(dict.fromkeys(links.values())), structure.soft
-        signs = np.zeros((len(frame.unit), len(links), space))
+        signs = np.zeros((len(frame.unit), len(links) * space))
         for index, link in enumerate(links):
             for body, sign in zip(link, (1, -1), strict=False):
-                signs[structure.bodies[body], index, range(space)] = sign
-        signs = signs.reshape(len(signs), -1)
+                signs[structure.bodies[body], index * space + np.arange(space)] = sign
         shift = np.array(frame.origin) @ signs / frame.length
         self.centre = None
         if structure.radial == "central":

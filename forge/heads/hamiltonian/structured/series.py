@@ -79,9 +79,9 @@ class Basis(nn.Module):
             picks[np.arange(dim).repeat(term.powers), np.arange(sum(term.powers)), row] = 1
         waves = np.array([term.waves for term in features]).T
         phases = np.array(frame.origin) @ waves - np.array([term.sine for term in features]) * math.pi / 2
-        picks = picks.reshape(dim, -1)
+        flat = picks.reshape(dim, -1)
         waves = waves * np.array(frame.unit)[:, None]
-        add_constants(self, maps=maps, picks=picks, padding=1 - picks.sum(0), waves=waves, phases=phases)
+        add_constants(self, maps=maps, picks=flat, padding=1 - flat.sum(0), waves=waves, phases=phases)
 
     def features(self, xp: Any) -> Callable[[Array], Array]:
         picks, padding, waves, phases = arrays(xp, self.picks, self.padding, self.waves, self.phases)

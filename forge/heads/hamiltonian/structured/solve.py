@@ -44,7 +44,7 @@ def _step(head: StructuredHead, data: Kinematics, names: list[str]) -> None:
     change = (torch.linalg.solve_ex(matrix, normal[:-1, -1] * scale)[0] * scale).nan_to_num(0, 0, 0)
     parameters = [head.get_parameter(name) for name in names]
     for parameter, part in zip(parameters, change.split([one.numel() for one in parameters]), strict=True):
-        parameter -= part.view(parameter.shape)
+        parameter.sub_(part.view(parameter.shape))
 
 
 @torch.no_grad()
