@@ -19,6 +19,7 @@ from forge.runs.settings import RunSettings
 from forge.settings import declarations
 from forge.training.extras import Extras
 from forge.training.settings import TrainSettings
+from forge.untrained import is_untrained, read_description, solve
 
 if TYPE_CHECKING:
     from forge.training.fit import Fit
@@ -35,10 +36,17 @@ def load_app(name: str) -> App:
     return app
 
 
+def _opened(run: Run) -> tuple[App, RunSettings]:
+    app = load_app(run.app)
+    return app, app.settings_class.from_values(run.config)
+
+
 def train(app: str, /, **options: Any) -> Run:
     """Do what `forge-app APP` does. Options are the app's settings, and the objects of `Extras`."""
     extras, given = Extras.split_from(options)
     entry = load_app(app)
+    if "from" in given and is_untrained(*_opened(parent := Run.holding(given["from"]))):
+        raise InputError(f"--from {parent.path}: that run trained nothing, so there is nothing to branch from.")
     settings = resolve(app, entry, given, extras.names())
     with new_run(app, settings) as run:
         _execute(run, entry, settings, extras)
@@ -54,7 +62,7 @@ def resume(run: RunPath, /, device: str | None = None, **objects: Any) -> Run:
     app = load_app(run.app)
     settings = app.settings_class.from_values(run.config | ({"device": device} if device else {}))
     with locked(run.path):
-        if not _is_whole(run):
+        if not _is_whole(run, is_untrained(app, settings)):
             if set(extras.names()) != set(settings.python_objects):
                 objects_used = ", ".join(settings.python_objects) or "none"
                 raise InputError(
@@ -65,13 +73,16 @@ def resume(run: RunPath, /, device: str | None = None, **objects: Any) -> Run:
     return run
 
 
-def _is_whole(run: Run) -> bool:
+def _is_whole(run: Run, untrained: bool) -> bool:
     if not (run.results_file.exists() and run.model_file.exists()):
         return False
-    from forge.runs.store import load_tree
-
     try:
-        load_tree(run.model_file)
+        if untrained:
+            read_description(run)
+        else:
+            from forge.runs.store import load_tree
+
+            load_tree(run.model_file)
     except DamagedFileError as error:
         log.warning(f"{error} Making it again.")
         return False
@@ -80,9 +91,12 @@ def _is_whole(run: Run) -> bool:
 
 def _execute(run: Run, app: App, settings: RunSettings, extras: Extras) -> None:
     try:
-        from forge.runs.execute import execute
+        if is_untrained(app, settings):
+            solve(run, app, settings)
+        else:
+            from forge.runs.execute import execute
 
-        execute(run, app, settings, extras)
+            execute(run, app, settings, extras)
     except (KeyboardInterrupt, OSError) as error:
         error.add_note(f"What was saved is safe. To go on: forge-app resume {run.path}")
         raise
@@ -90,14 +104,17 @@ def _execute(run: Run, app: App, settings: RunSettings, extras: Extras) -> None:
 
 def load(run: RunPath, /, step: int | None = None, device: str = "cpu", head: Any = None) -> Any:
     """The model of a run, or of its snapshot at `step`. `head` is needed if the run was given one."""
+    app, settings = _opened(folder := Run.holding(run))
+    if is_untrained(app, settings):
+        return app.load_solved(read_description(folder, step))
+
     from forge.runs.saved import SavedModel
     from forge.training.devices import pick_device, repeatable
 
     saved = SavedModel.open(run, step, Extras(head=head), device)
-    app = load_app(saved.run.app)
     # Building the model draws random weights, which must not move the caller's generator.
     with repeatable(pick_device("cpu")):
-        return app.load(app.settings_class.from_values(saved.run.config), saved)
+        return app.load(settings, saved)
 
 
 def predict(run: RunPath, /, input: RunPath, output: RunPath, head: Any = None, **options: Any) -> Sequence[str]:
