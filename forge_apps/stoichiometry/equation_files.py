@@ -1,0 +1,95 @@
+"""Files of equations: one a line, or a column of a table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from forge.table_layout import Row, read_rows
+from forge.tables import unescape
+from forge_apps.stoichiometry.equations import has_arrow
+from forge_apps.stoichiometry.formulas import is_formula
+
+_LABEL = re.compile(r"\s*(?:([\w.-]+) ?:|\(?([0-9]+)[.)]|[-*•])\s+(?=\S)")
+_REMARK = re.compile(r"(?:\s[#!]|\s//|;).*")
+_COMMENT = re.compile(r"\s*(?:[#!%]|//)")
+_NAME_COLUMNS = ("id", "abbreviation", "name", "reaction", "label")
+
+
+@dataclass(frozen=True)
+class EquationLine:
+    """`cells` is the whole row. In `equation`, a label and a remark are blanked, so that positions stay true."""
+
+    line: int
+    cells: list[str]
+    equation: str
+    label: str
+
+
+def read_equations(path: Path) -> tuple[list[str], list[EquationLine]]:
+    """A file's column names and its equations. There are none if no line has an arrow."""
+    rows = _rows(path)
+    width = max((row.reach for row in rows), default=0)
+    arrows = Counter(column for row in rows for column, cell in enumerate(row.cells) if has_arrow(cell))
+    sides = _side_columns(rows)
+    if sides:
+        start, names = sides[0] + 1, rows[sides[0]].cells
+    elif arrows:
+        column = arrows.most_common(1)[0][0]
+        start = next(at for at, row in enumerate(rows) if has_arrow("".join(row.cells[column : column + 1])))
+        # Bad equations may come before the first good one. What is above those is the header, or a title.
+        while start and _looks_chemical("".join(rows[start - 1].cells[column : column + 1])):
+            start -= 1
+        names = rows[start - 1].cells if start and rows[start - 1].reach > column else []
+        names = names or ["equation" if at == column else str(at + 1) for at in range(width)]
+    else:
+        return [], []
+    width = max(row.reach for row in [Row(0, names), *rows[start:]] if row.reach)
+    names = [name.strip() for name in [*names, *[""] * width][:width]]
+    folded = [name.casefold() for name in names]
+    named_by = [folded.index(name) for name in _NAME_COLUMNS if name in folded]
+    lines = []
+    for row in rows[start:]:
+        cells = [*row.cells, *[""] * width][:width]
+        text = f"{cells[sides[1]]} -> {cells[sides[2]]}" if sides else cells[column]
+        label = " ".join(cells[at].strip() for at in named_by if cells[at] is not text).strip()
+        if found := _LABEL.match(text):
+            text, label = " " * found.end() + text[found.end() :], found[1] or found[2] or label
+        lines.append(EquationLine(row.line, cells, _REMARK.sub("", text).rstrip(), label))
+    return names, lines
+
+
+def _rows(path: Path) -> list[Row]:
+    separator, found = read_rows(path)
+    rows = list(found)
+    # Spaces are inside equations. So, outside a CSV file, are the commas of 0,5 O2 and the semicolons before rates.
+    is_text = path.suffix.lower() not in (".csv", ".tsv") and separator in (",", ";")
+    if separator == " " or (is_text and _starts_with_equation(rows, separator)):
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        rows = [Row(number, [re.sub(r'^"(.*)"$', r"\1", line.strip())]) for number, line in enumerate(lines, 1)]
+    return [
+        Row(row.line, [unescape(cell) for cell in row.cells])
+        for row in rows
+        if row.reach and not (_COMMENT.match(row.cells[0]) and not (row.cells[0] == "#" and row.reach > 1))
+    ]
+
+
+def _starts_with_equation(rows: Sequence[Row], separator: str) -> bool:
+    line = next((separator.join(row.cells) for row in rows if row.reach and not row.is_comment), "")
+    return has_arrow(line) and (
+        has_arrow(line.partition(";")[0]) if separator == ";" else not re.search(r"\D,|,\D", line)
+    )
+
+
+def _side_columns(rows: Sequence[Row]) -> tuple[int, int, int] | None:
+    """The header's row, and its columns of reactants and of products, in a table that has no arrows."""
+    for at, row in enumerate(rows[:10]):
+        names = [cell.strip().casefold() for cell in row.cells]
+        if "reactants" in names and "products" in names:
+            return at, names.index("reactants"), names.index("products")
+    return None
+
+
+def _looks_chemical(cell: str) -> bool:
+    return "+" in cell or is_formula(cell.strip())

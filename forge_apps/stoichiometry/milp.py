@@ -1,0 +1,52 @@
+"""The paper's projection of one row: a mixed-integer linear program, through PuLP and HiGHS."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from forge_apps.stoichiometry.relaxation import Problem
+
+Ending = Literal["optimal", "infeasible", "out of time"]
+
+
+def build_program(problem: Problem, chords: bool = True) -> tuple[Any, list[Any]]:
+    """The program of a problem's first row, and its integer variables.
+
+    The paper bounds each distance by its two sides. `chords` adds the line between the two nearest integers, which
+    no integer lies below: the optimum is the same, and the solver reaches it sooner.
+    """
+    import pulp
+
+    program, steps, distances = pulp.LpProblem("projection", pulp.LpMinimize), [], []
+    rows = (problem.fraction, problem.lower, problem.upper, problem.weight)
+    for index, (fraction, lower, upper, weight) in enumerate(zip(*(part[0].tolist() for part in rows), strict=True)):
+        # Named by index, because PuLP would give O2+ and O2- one name.
+        bounds = [bound if np.isfinite(bound) else None for bound in (lower, upper)]
+        step = program.add_variable(f"z{index}", *bounds, cat="Integer")
+        distance = program.add_variable(f"d{index}", 0)
+        program += distance >= step - fraction
+        program += distance >= fraction - step
+        if chords and fraction:
+            program += distance >= fraction + (1 - 2 * fraction) * step
+        steps.append(step)
+        distances.append(weight * distance)
+    program += pulp.lpSum(distances)
+    for law, needed in zip(problem.laws, problem.needed[0].tolist(), strict=True):
+        program += pulp.lpSum(float(law[index]) * steps[index] for index in np.flatnonzero(law)) == needed
+    return program, steps
+
+
+def solve_row(problem: Problem, seconds: float) -> tuple[np.ndarray | None, Ending]:
+    """The best steps that the solver found, which the caller must check, and how it ended."""
+    import highspy
+    import pulp
+
+    program, steps = build_program(problem)
+    program.solve(pulp.HiGHS(msg=False, timeLimit=seconds, gapRel=0, gapAbs=0))
+    # PuLP calls a search that was cut short optimal, so HiGHS itself is asked.
+    statuses = highspy.HighsModelStatus
+    status = program.solverModel.getModelStatus()
+    if status in (statuses.kInfeasible, statuses.kUnboundedOrInfeasible):
+        return None, "infeasible"
+    values = np.array([step.value() for step in steps], dtype=float).round()
+    return values if np.isfinite(values).all() else None, "optimal" if status == statuses.kOptimal else "out of time"
