@@ -45,8 +45,10 @@ def train(app: str, /, **options: Any) -> Run:
     """Do what `forge-app APP` does. Options are the app's settings, and the objects of `Extras`."""
     extras, given = Extras.split_from(options)
     entry = load_app(app)
-    if "from" in given and is_untrained(*_opened(parent := Run.holding(given["from"]))):
-        raise InputError(f"--from {parent.path}: that run trained nothing, so there is nothing to branch from.")
+    if "from" in given:
+        parent, its_settings = _opened(Run.holding(given["from"]))
+        if is_untrained(parent, its_settings):
+            raise InputError(f"--from {given['from']}: that run trained nothing, so there is nothing to branch from.")
     settings = resolve(app, entry, given, extras.names())
     with new_run(app, settings) as run:
         _execute(run, entry, settings, extras)

@@ -31,6 +31,7 @@ from forge_apps.stoichiometry.settings import TIME_LIMIT
 
 MAX_SPECIES = 200
 MAX_AMBIGUOUS = 10
+MAX_DIGITS = 100
 # A dot that is not just that of a hydrate, as in the oxide formulas of cements and minerals.
 _JOINED_COMPOUNDS = re.compile(r"(?:·|\.(?=[A-Z]))(?![ 0-9./½]*\(?[HD]2O)")
 
@@ -99,13 +100,15 @@ def balance(equation: str, per: str | None = None, time_limit: float = TIME_LIMI
     arrow = "->" if parsed.arrow.startswith("--") else parsed.arrow
     if not attempt.reactions:
         raise InputError(_why_not(attempt, Balanced(species, sides, [], [], [], arrow)))
+    if max(map(size, attempt.reactions)) >= 10**MAX_DIGITS:
+        raise InputError(f"The coefficients would have more than {MAX_DIGITS} digits. Round the subscripts.")
 
     notes = list(_notes(parsed, species, attempt))
     solution, independent = attempt.reactions[0], []
     if len(attempt.reactions) > 1:
         solution, proved = _smallest(attempt, len(terms), max(deadline - monotonic(), time_limit / 10))
         independent = [_dense(reaction, len(terms)) for reaction in sorted(attempt.reactions, key=size)]
-        which = "This is the smallest" if proved else "The search for the smallest ran out of time, and this is one"
+        which = "This is the smallest" if proved else "This one could not be proved the smallest in the time allowed"
         notes.append(f"The answer is not unique: {len(independent)} independent reactions mix in any ratio. {which}.")
     coefficients: list[Amount] = [*_dense(solution, len(terms))]
     if per is not None:
@@ -219,13 +222,7 @@ def _attempt(terms: Sequence[Term], chosen: Sequence[Reading], deadline: float) 
     twins = [(place, first[name, 1]) for (name, side), place in first.items() if side < 0 and (name, 1) in first]
     constraints = [*map(to_integers, counts.values()), *repeated]
     basis = null_space(constraints, len(terms), deadline)
-    span, reactions = Span(basis), []
-    passing_through = [dict.fromkeys(pair, 1) for pair in twins]
-    for vector in passing_through:
-        span.add(vector)
-    for ray in nonnegative_rays(basis, passing_through, deadline):
-        if span.add(ray):
-            reactions.append(ray)
+    reactions = list(nonnegative_rays(basis, [dict.fromkeys(pair, 1) for pair in twins], deadline))
     idle = set(first.values()).difference(*reactions, *twins)
     return _Attempt(chosen, constraints, basis, twins, reactions, sorted(idle))
 
@@ -236,7 +233,7 @@ def _spelled(terms: Sequence[Term], options: Sequence[Sequence[Reading]], chosen
         reading.text
         if reading != one[0]
         or any(not other.unusual for other in one[1:])
-        or (len(one) > 1 and abs(reading.composition.get(CHARGE, 0)) > 1)
+        or (len(one) > 1 and reading.composition.get(CHARGE, 0) not in (-1, 0, 1))
         or reading.text.count(".") != term.name.count(".")
         or term.name == "e"
         else term.name
@@ -260,9 +257,7 @@ def _notes(equation: Equation, species: Sequence[str], attempt: _Attempt) -> Ite
 
 
 def _why_not(attempt: _Attempt, blank: Balanced) -> str:
-    span = Span(attempt.basis)
-    for pair in attempt.twins:
-        span.add(dict.fromkeys(pair, 1))
+    span = Span(attempt.basis, (dict.fromkeys(pair, 1) for pair in attempt.twins))
     if vector := next((vector for vector in attempt.basis.values() if span.add(vector)), None):
         vector = min(vector, negated(vector), key=lambda one: sum(value < 0 for value in one.values()))
         moved = ", ".join(blank.species[place] for place, value in sorted(vector.items()) if value < 0)
@@ -290,7 +285,7 @@ def _smallest(attempt: _Attempt, width: int, seconds: float) -> tuple[Vector, bo
     from forge_apps.stoichiometry.projection import project
 
     required = set().union(*attempt.reactions).difference(*attempt.twins)
-    with suppress(InputError):  # Subscripts of very many digits are beyond the search.
+    with suppress(InputError, OverflowError):  # Subscripts of very many digits are beyond the search.
         laws = [_dense(constraint, width) for constraint in attempt.constraints]
         lower = [int(place in required) for place in range(width)]
         found = project([0] * width, laws, lower=lower, time_limit=seconds)

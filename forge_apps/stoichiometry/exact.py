@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from math import gcd, inf, lcm
 from time import monotonic
@@ -11,6 +11,8 @@ from forge_apps.stoichiometry.formulas import Amount
 
 Vector = dict[int, int]
 """The entries that are not zero, by index."""
+MAX_WORK = 5_000_000
+"""Words of arithmetic after which elimination starts again under primes, where numbers do not grow."""
 
 
 class OutOfTime(Exception):
@@ -58,38 +60,49 @@ def cancel(vector: Vector, own: int, other: Vector, others: int) -> Vector:
     return primitive(result)
 
 
-def null_space(constraints: Sequence[Vector], width: int, deadline: float = inf) -> dict[int, Vector]:
-    """A basis of the vectors orthogonal to every constraint.
-
-    Each is keyed by its free index, at which it is positive and the others are zero. The basis starts as the
-    unit vectors and meets one constraint at a time: next always one that brings in the fewest new indices,
-    which keeps the vectors being worked on few, and their entries small.
-    """
+def meeting_order(constraints: Sequence[Vector]) -> Iterator[tuple[Vector, list[int]]]:
+    """Each constraint with the indices that it is the first to have. Next is always one that has the fewest."""
     users = defaultdict(list)
     for number, constraint in enumerate(constraints):
         for index in constraint:
             users[index].append(number)
-    new_indices = [len(constraint) for constraint in constraints]
-    queue = sorted(zip(new_indices, count()))
-    basis: dict[int, Vector] = {}
+    unmet = [len(constraint) for constraint in constraints]
+    queue = sorted(zip(unmet, count()))
     while queue:
         expected, number = heapq.heappop(queue)
-        if expected != new_indices[number]:
+        if expected != unmet[number]:
             continue
+        unmet[number] = -1
+        new_indices = [index for index in constraints[number] if index in users]
+        for user in (user for index in new_indices for user in users.pop(index)):
+            if unmet[user] > 0:
+                unmet[user] -= 1
+                heapq.heappush(queue, (unmet[user], user))
+        yield constraints[number], new_indices
+
+
+def null_space(constraints: Sequence[Vector], width: int, deadline: float = inf) -> dict[int, Vector]:
+    """A basis of the vectors orthogonal to every constraint.
+
+    Each is keyed by its free index, at which it is positive and the others are zero. The basis starts as the unit
+    vectors and meets one constraint at a time, in an order that keeps the vectors being worked on few.
+    """
+    basis: dict[int, Vector] = {}
+    work = 0
+    for constraint, new_indices in meeting_order(constraints):
         check_time(deadline)
-        constraint, new_indices[number] = constraints[number], -1
-        for index in constraint.keys() & users.keys():
-            basis[index] = {index: 1}
-            for user in users.pop(index):
-                if new_indices[user] > 0:
-                    new_indices[user] -= 1
-                    heapq.heappush(queue, (new_indices[user], user))
+        basis |= {index: {index: 1} for index in new_indices}
         products = {free: product for free, vector in basis.items() if (product := dot(constraint, vector))}
         if products:
             leaving = min(products, key=lambda free: (len(basis[free]), abs(products[free])))
             pivot, pivot_product = basis.pop(leaving), products.pop(leaving)
             for free, product in products.items():
                 basis[free] = cancel(basis[free], product, pivot, pivot_product)
+                work += len(basis[free]) * (1 + product.bit_length() // 32)
+        if work > MAX_WORK:
+            from forge_apps.stoichiometry.modular import modular_null_space
+
+            return modular_null_space(constraints, width, deadline)
     unconstrained = set(range(width)).difference(*constraints)
     return dict(sorted((basis | {index: {index: 1} for index in unconstrained}).items()))
 
@@ -97,8 +110,10 @@ def null_space(constraints: Sequence[Vector], width: int, deadline: float = inf)
 class Span:
     """The span of some vectors of a null space, known by the linear forms that vanish on it."""
 
-    def __init__(self, basis: Mapping[int, Vector]) -> None:
+    def __init__(self, basis: Mapping[int, Vector], vectors: Iterable[Vector] = ()) -> None:
         self.forms: list[Vector] = [{free: 1} for free in basis]
+        for vector in vectors:
+            self.add(vector)
 
     def add(self, vector: Vector) -> bool:
         """Take in a vector, and say whether it is independent of those before."""
@@ -114,25 +129,24 @@ class Span:
         return True
 
 
-def nonnegative_rays(basis: Mapping[int, Vector], known: Iterable[Vector] = (), deadline: float = inf) -> list[Vector]:
+def nonnegative_rays(
+    basis: Mapping[int, Vector], known: Iterable[Vector] = (), deadline: float = inf
+) -> Iterator[Vector]:
     """Extreme rays that, with the `known` vectors, span every non-negative vector of a null space."""
-    tableau, span, rays = dict(basis), Span(basis), []
-    for vector in known:
-        span.add(vector)
+    tableau, span = dict(basis), Span(basis, known)
     for vector in basis.values():
         if min(vector.values()) > 0 and span.add(vector):
-            rays.append(vector)
+            yield vector
     while span.forms:
         form = span.forms[-1]
-        if ray := _ray_along(form, tableau, deadline) or _ray_along(negated(form), tableau, deadline):
+        if ray := ray_along(form, tableau, deadline) or ray_along(negated(form), tableau, deadline):
             span.add(ray)
-            rays.append(ray)
+            yield ray
         else:
             span.forms.pop()  # It vanishes on every non-negative vector.
-    return rays
 
 
-def _ray_along(form: Vector, tableau: dict[int, Vector], deadline: float) -> Vector | None:
+def ray_along(form: Vector, tableau: dict[int, Vector], deadline: float) -> Vector | None:
     """A non-negative vector on which `form` is positive, by the simplex method at the tip of the cone.
 
     The most negative entry is the quick choice of pivot. Bland's rule, which cannot cycle, takes over from it

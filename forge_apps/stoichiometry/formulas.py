@@ -11,6 +11,7 @@ Amount = int | Fraction
 Composition = dict[str, Amount]
 CHARGE = "charge"
 MAX_LENGTH = 1000
+MAX_DIGITS = 24
 
 _SYMBOLS = """
 H D T He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge As Se Br Kr Rb Sr Y Zr Nb Mo
@@ -179,6 +180,8 @@ def _atoms(body: str) -> Composition:
         raise FormulaError(f"{body[groups[-1][0]]!r} is never closed", groups[-1][0])
     if expects_atoms:
         raise FormulaError("an element is missing", position)
+    if any(max(count.numerator, count.denominator) >= 10**MAX_DIGITS for count in groups[0][1].values()):
+        raise FormulaError(f"the count of an element may have up to {MAX_DIGITS} digits")
     return groups[0][1]
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from math import lcm
 from time import monotonic
 from typing import Any, Self
@@ -19,6 +20,7 @@ from forge_apps.stoichiometry.exact import (
     negated,
     nonnegative_rays,
     null_space,
+    ray_along,
     size,
     to_integers,
 )
@@ -28,6 +30,7 @@ from forge_apps.stoichiometry.settings import LAWS_TIME_LIMIT
 
 SMALL = 3
 """A law with no larger coefficient is left as it is."""
+PASSES = 8
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,19 @@ def conservation_laws(network: Network, time_limit: float = LAWS_TIME_LIMIT) -> 
             else:
                 also.append(name)
     candidates, tidy = list(basis.values()), True
+    if not any(sum(change.values()) for change in changes):
+        candidates.append(dict.fromkeys(range(len(network.species)), 1))  # The number of molecules.
     if span.forms:
         try:
             # The exact answer is in hand, so its looks get only a part of the time.
             deadline = min(deadline, monotonic() + time_limit / 10)
             known = [vector for vector in laws.values() if min(vector.values()) > 0]
-            candidates += nonnegative_rays(basis, known, deadline)
-            candidates += _shrunk([*laws.values(), *_best(candidates, basis, [*laws.values()])], deadline)
+            # What was found before the time ran out stays in the list.
+            candidates.extend(nonnegative_rays(basis, known, deadline))
+            for improve in (_shrunk, partial(_other_rays, basis)):
+                chosen = [*laws.values(), *_best(candidates, basis, [*laws.values()])]
+                large = [at for at in range(len(laws), len(chosen)) if max(map(abs, chosen[at].values())) > SMALL]
+                candidates.extend(improve(chosen, large, deadline))
         except OutOfTime:
             tidy = False
     for number, vector in enumerate(_best(candidates, basis, [*laws.values()]), len(laws) + 1):
@@ -113,34 +122,45 @@ def _counts(network: Network) -> Iterator[tuple[str, Vector]]:
 
 def _best(candidates: Sequence[Vector], basis: Mapping[int, Vector], named: Sequence[Vector]) -> list[Vector]:
     """The non-negative and then the smallest candidates that complete the named laws to a basis."""
-    span = Span(basis)
-    for vector in named:
-        span.add(vector)
+    span = Span(basis, named)
     upright = [vector if sum(vector.values()) >= 0 else negated(vector) for vector in candidates]
     upright.sort(key=lambda vector: (min(vector.values()) < 0, size(vector), min(vector)))
     return [vector for vector in upright if span.forms and span.add(vector)]
 
 
-def _shrunk(laws: list[Vector], deadline: float) -> list[Vector]:
-    """Smaller laws, met while cancelling each large one against the others for as long as that helps."""
-    laws, met = list(laws), []
-    improved = True
-    while improved:
+def _other_rays(basis: Mapping[int, Vector], laws: list[Vector], large: list[int], deadline: float) -> Iterator[Vector]:
+    """Non-negative laws that could take the place of a large one: one on each side of the span of the rest."""
+    tableau = dict(basis)
+    for at in large:
+        [form] = Span(basis, [*laws[:at], *laws[at + 1 :]]).forms
+        check_time(deadline)
+        yield from filter(None, (ray_along(side, tableau, deadline) for side in (form, negated(form))))
+
+
+def _shrunk(laws: list[Vector], large: list[int], deadline: float) -> Iterator[Vector]:
+    """Other laws, met while cancelling each large one against the rest for as long as that makes it smaller."""
+    # Huge coefficients could shrink a little in each of very many passes.
+    for _ in range(PASSES):
         improved = False
-        for at, law in enumerate(laws):
-            if max(map(abs, law.values())) <= SMALL:
-                continue
-            for other in (*laws[:at], *laws[at + 1 :]):
-                check_time(deadline)
-                pairs = Counter((law[index], other[index]) for index in law.keys() & other.keys())
-                ratios: Counter[Fraction] = Counter()
-                for (own, others), count in pairs.most_common(30):
-                    ratios[Fraction(own, others)] += count
-                trials = [cancel(law, ratio.numerator, other, ratio.denominator) for ratio, _ in ratios.most_common(3)]
-                if multiple := round(Fraction(dot(other, law), dot(other, other))):
-                    trials.append(cancel(law, multiple, other, 1))
-                if size(smallest := min(trials, key=size, default=law)) < size(law):
-                    law = laws[at] = smallest
-                    met.append(law)
-                    improved = True
-    return met
+        for at, other in ((at, other) for at in large for other in range(len(laws)) if other != at):
+            check_time(deadline)
+            trials = list(_cancelled(laws[at], laws[other]))
+            yield from (trial for trial in trials if min(trial.values()) > 0 or max(trial.values()) < 0)
+            if size(smallest := min(trials, key=size, default=laws[at])) < size(laws[at]):
+                laws[at], improved = smallest, True
+                yield smallest
+        if not improved:
+            break
+
+
+def _cancelled(law: Vector, other: Vector) -> Iterator[Vector]:
+    """`law` less the multiples of `other` that remove the most entries, that leave the least, and that are ±1."""
+    pairs = Counter((law[index], other[index]) for index in law.keys() & other.keys())
+    ratios: Counter[Fraction] = Counter()
+    for (own, others), count in pairs.most_common(30):
+        ratios[Fraction(own, others)] += count
+    if ratios:
+        nearest = round(Fraction(dot(other, law), dot(other, other)))
+        multiples = {ratio for ratio, _ in ratios.most_common(3)} | set(map(Fraction, (nearest or 1, 1, -1)))
+        for multiple in sorted(multiples):
+            yield cancel(law, multiple.numerator, other, multiple.denominator)

@@ -35,62 +35,62 @@ def read_cantera(path: Path, phase: str | None = None) -> Network:
 
     notes = []
     if not path.exists() and path.absolute().parent == Path.cwd():
-        shipped = next(
-            (one for one in (Path(cantera.__file__).parent / "data").rglob("*") if one.name == path.name), None
-        )
-        if shipped:
-            path, notes = shipped, [f"Read the {path.name} that comes with Cantera."]
+        for shipped in (Path(cantera.__file__).parent / "data").rglob("*.yaml"):
+            if shipped.name == path.name:
+                path, notes = shipped, [f"Read the {path.name} that comes with Cantera."]
     phases = _phases(path)
     if phase is not None and phase not in phases:
         raise InputError(f"{path} has no phase {phase!r}. {suggest(phase, phases)}")
-    compositions: dict[str, Composition] = {}
-    found: dict[str, list[Any]] = {}
+    numbers: dict[str, int] = {}
+    compositions: dict[int, Composition] = {}
+    reactions: list[Reaction] = []
+    read = []
     for name in phases if phase is None else [phase]:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                if "adjacent-phases" in phases[name] or phases[name].get("kinetics") in ("surface", "edge"):
-                    solution = cantera.Interface(str(path), name)
-                    neighbours = list(solution.adjacent.values())
-                else:
-                    solution, neighbours = cantera.Solution(str(path), name, transport_model=None), []
-                reactions = solution.reactions() if solution.kinetics_model.lower() != "none" else []
-        except (cantera.CanteraError, ValueError, TypeError) as error:
-            said = " ".join(
-                line.strip() for line in str(error).splitlines() if line.strip("*").strip() and line[0] not in "|>"
-            )
-            other = " To read one phase alone, name it with --phase." if len(phases) > 1 and phase is None else ""
-            raise InputError(f"{path}: Cantera cannot read the phase {name!r}. {said[:600]}{other}") from None
-        if reactions:
-            for species in (species for one in (solution, *neighbours) for species in one.species()):
+        solution = _load_phase(path, name, phases)
+        if solution.kinetics_model.lower() == "none" or not solution.n_reactions:
+            continue
+        for part in (solution, *getattr(solution, "adjacent", {}).values()):
+            for species in part.species():
                 # Cantera counts electrons as the element E.
                 atoms = {element: _exact(count) for element, count in species.composition.items() if count}
-                composition = {CHARGE if key == "E" else key: -one if key == "E" else one for key, one in atoms.items()}
-                if compositions.setdefault(species.name, composition) != composition:
+                atoms = {CHARGE if key == "E" else key: -one if key == "E" else one for key, one in atoms.items()}
+                if compositions.setdefault(numbers.setdefault(species.name, len(numbers)), atoms) != atoms:
                     raise InputError(f"{path}: two phases have different species called {species.name}. Use --phase.")
-            # Phases that differ only in their equation of state list the same reactions.
-            earlier = {reaction.equation for listed in found.values() for reaction in listed}
-            found[name] = [reaction for reaction in reactions if reaction.equation not in earlier]
-    if not found:
-        raise InputError(
-            f"{path} has no reactions{f' in the phase {phase!r}' if phase else ''}. Check that it is the right file."
-        )
-    if len(read := [name for name, listed in found.items() if listed]) > 1:
+        # Phases that differ only in their equation of state list the same reactions.
+        earlier = {reaction.title for reaction in reactions}
+        if added := [one for one in _reactions_of(solution, numbers) if one.title not in earlier]:
+            reactions += added
+            read.append(name)
+    if not reactions:
+        where = f" in the phase {phase!r}" if phase else ""
+        raise InputError(f"{path} has no reactions{where}. Check that it is the right file.")
+    if len(read) > 1:
         notes.append(f"Read the reactions of the phases {', '.join(read)}. --phase chooses one.")
-    numbers = {name: number for number, name in enumerate(compositions)}
+    return Network(list(numbers), reactions, compositions, notes=notes)
 
+
+def _load_phase(path: Path, name: str, phases: Mapping[str, Mapping[str, Any]]) -> Any:
+    import cantera
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if "adjacent-phases" in phases[name] or phases[name].get("kinetics") in ("surface", "edge"):
+                return cantera.Interface(str(path), name)
+            return cantera.Solution(str(path), name, transport_model=None)
+    except (cantera.CanteraError, ValueError, TypeError) as error:
+        lines = (line.strip() for line in str(error).splitlines() if line.strip("* ") and line[0] not in "|>")
+        other = " To read one phase alone, name it with --phase." if len(phases) > 1 else ""
+        raise InputError(f"{path}: Cantera cannot read the phase {name!r}. {' '.join(lines)[:600]}{other}") from None
+
+
+def _reactions_of(solution: Any, numbers: Mapping[str, int]) -> Iterator[Reaction]:
     def side(amounts: Mapping[str, float]) -> dict[int, Amount]:
-        return {numbers[name]: _exact(amount) for name, amount in amounts.items()}
+        """A reaction may spell a species in another letter case, which Cantera resolves."""
+        names = (solution.kinetics_species_name(solution.kinetics_species_index(name)) for name in amounts)
+        return {numbers[name]: _exact(amount) for name, amount in zip(names, amounts.values(), strict=True)}
 
-    return Network(
-        list(numbers),
-        [
-            Reaction(one.ID or one.equation, side(one.reactants), side(one.products), one.equation)
-            for listed in found.values()
-            for one in listed
-        ],
-        dict(enumerate(compositions.values())),
-        notes=notes,
-    )
+    for one in solution.reactions():
+        yield Reaction(one.ID or one.equation, side(one.reactants), side(one.products), one.equation)
 
 
 def _phases(path: Path) -> dict[str, Mapping[str, Any]]:
@@ -165,7 +165,8 @@ def read_sbml(path: Path) -> Network:
     )
     if ruled := sorted(numbers.keys() & {rule.get("variable", "") for rule in model.iterfind(".//*[@variable]")}):
         notes.append(
-            f"The laws are those of the reactions alone. Rules or events also change {', '.join(ruled[:5])}{' and more' if ruled[5:] else ''}."
+            f"The laws are those of the reactions alone. "
+            f"Rules or events also change {', '.join(ruled[:5])}{' and more' if ruled[5:] else ''}."
         )
     network = Network(list(numbers), reactions, compositions, notes=notes)
     return network if compositions else with_formulas_from_names(network)

@@ -9,10 +9,10 @@ from forge_apps.stoichiometry.relaxation import Problem
 Ending = Literal["optimal", "infeasible", "out of time"]
 
 
-def build_program(problem: Problem, chords: bool = True) -> tuple[Any, list[Any]]:
+def _program(problem: Problem) -> tuple[Any, list[Any]]:
     """The program of a problem's first row, and its integer variables.
 
-    The paper bounds each distance by its two sides. `chords` adds the line between the two nearest integers, which
+    The paper bounds each distance by its two sides. The line between the two nearest integers is added, which
     no integer lies below: the optimum is the same, and the solver reaches it sooner.
     """
     import pulp
@@ -26,7 +26,7 @@ def build_program(problem: Problem, chords: bool = True) -> tuple[Any, list[Any]
         distance = program.add_variable(f"d{index}", 0)
         program += distance >= step - fraction
         program += distance >= fraction - step
-        if chords and fraction:
+        if fraction:
             program += distance >= fraction + (1 - 2 * fraction) * step
         steps.append(step)
         distances.append(weight * distance)
@@ -41,7 +41,7 @@ def solve_row(problem: Problem, seconds: float) -> tuple[np.ndarray | None, Endi
     import highspy
     import pulp
 
-    program, steps = build_program(problem)
+    program, steps = _program(problem)
     program.solve(pulp.HiGHS(msg=False, timeLimit=seconds, gapRel=0, gapAbs=0))
     # PuLP calls a search that was cut short optimal, so HiGHS itself is asked.
     statuses = highspy.HighsModelStatus

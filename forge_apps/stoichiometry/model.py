@@ -24,7 +24,8 @@ class NetworkModel:
         for name, row, vector in zip(self.laws.names, matrix, self.laws.vectors, strict=True):
             if max(map(abs, vector.values())) >= MAX_SUM:
                 raise InputError(
-                    f"The coefficients of {name} are too large to project onto. Leave out the reactions with long decimals, such as biomass, with --exclude."
+                    f"The coefficients of {name} are too large to project onto. "
+                    "Leave out the reactions with long decimals, such as biomass, with --exclude."
                 )
             row[list(vector)] = list(vector.values())
         return matrix

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from forge.errors import InputError, suggest
-from forge_apps.stoichiometry.formulas import CHARGE, ELEMENTS, Amount, Composition, FormulaError, Reading, readings
+from forge_apps.stoichiometry.formulas import CHARGE, Amount, Composition, FormulaError, Reading, readings
 
 MAX_SPECIES = 20_000
+_IN_CAPITALS = {"E": "e-", "AR": "Ar", "HE": "He", "NE": "Ne", "KR": "Kr", "XE": "Xe"}
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Network:
 def written_sum(amounts: Mapping[int, Amount], names: Sequence[str]) -> str:
     """Such as `2 H2 + O2 - e`."""
     terms = [
-        f"{'-' if amount < 0 else '+'} {'' if abs(amount) == 1 else f'{shown(abs(amount))} '}{names[index]}"
+        f"{'-' if amount < 0 else '+'} {'' if amount in (1, -1) else shown(amount).lstrip('-') + ' '}{names[index]}"
         for index, amount in amounts.items()
     ]
     return " ".join(terms).removeprefix("+ ")
@@ -121,19 +122,21 @@ def _imbalance(change: Mapping[int, Amount], compositions: Mapping[int, Composit
 
 
 def _readings_of_name(name: str, has_ions: bool) -> Sequence[Reading]:
-    """Mechanisms write argon as AR and the electron as E. S1 and C1 are labels, since no formula has a subscript 1."""
-    if name in ("E", "e") and not has_ions:
+    """Mechanisms write argon as AR, the electron as E and an isomer as C4H8-1. No formula is S1, which is a label."""
+    if re.fullmatch(r"[A-Z][a-z]?1" if has_ions else r"[A-Z][a-z]?1|[Ee]|.*-[0-9]+", name):
         return ()
-    if name.capitalize() in ("E", "Ar", "He", "Ne", "Kr", "Xe"):
-        name = name.capitalize() if name.capitalize() in ELEMENTS else "e-"
     with suppress(FormulaError):
-        return () if re.fullmatch(r"[A-Z][a-z]?1", name) else readings(name)
+        return readings(_IN_CAPITALS.get(name, name))
     return ()
 
 
 def with_formulas_from_names(network: Network) -> Network:
-    """Read the species' names as formulas, if the reactions bear that out. In `E + S -> P`, S is not sulfur."""
-    has_ions = any(name.endswith(("+", "-")) for name in network.species)
+    """Read the species' names as formulas, if the reactions bear that out.
+
+    In `E + S -> P`, S is not sulfur, and in a mechanism with NC3H7 and IC3H7, N and I are not elements. A wrong
+    coefficient leaves both sides with the same elements, which such names seldom do.
+    """
+    has_ions = any("+" in name or name.endswith("-") for name in network.species)
     options = {
         index: found for index, name in enumerate(network.species) if (found := _readings_of_name(name, has_ions))
     }
@@ -159,4 +162,6 @@ def with_formulas_from_names(network: Network) -> Network:
     two_sided = [change for change in changes if min(change.values()) < 0 < max(change.values())]
     checkable = [change for change in two_sided if change.keys() <= compositions.keys()]
     credible = sum(map(is_chemical, checkable))
-    return replace(network, compositions=compositions) if credible and 2 * credible >= len(checkable) else network
+    if not credible or len(checkable) - credible > max(min(credible, 3), len(checkable) / 20):
+        return network
+    return replace(network, compositions=compositions, notes=[*network.notes, "Formulas are read from the names."])

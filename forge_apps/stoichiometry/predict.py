@@ -1,6 +1,6 @@
 """`forge-app predict`: snapping a file of changes to the laws, or predicting products from a file of reactants."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,8 @@ def predict_file(model: NetworkModel, settings: StoichiometryPredictSettings) ->
     if not settings.project:
         model.raw_products(np.zeros(len(species)))  # A run with no head is refused before the file is read.
     # Whether there is a flag column shows only at the end. Until then the answers wait as integers, not as text.
-    answers, flags, distance = [], dict[int, str](), 0.0
+    answers: list[tuple[np.ndarray, np.ndarray, list[list[str]]]] = []
+    flags, distance = dict[int, str](), 0.0
     size = max(1, CELLS_AT_ONCE // len(species))
     for table in read_chunks(settings.input, size, species):
         columns = _columns(table, species, all_needed=settings.project)
@@ -43,7 +44,7 @@ def predict_file(model: NetworkModel, settings: StoichiometryPredictSettings) ->
     names = table.names + ([] if settings.project else [f"{name}_predicted" for name in species])
     order = np.argsort([*copied, *(columns if settings.project else range(len(table.names), len(names)))]).tolist()
 
-    def rows() -> Any:
+    def rows() -> Iterator[list[Any]]:
         for chunk, (values, usable, texts) in enumerate(answers):
             for row, (numbers, good, text) in enumerate(zip(values.tolist(), usable.tolist(), texts, strict=True)):
                 cells = text + (numbers if good else [""] * len(numbers))
@@ -67,7 +68,8 @@ def _columns(table: Table, species: Sequence[str], all_needed: bool) -> list[int
     if not table.has_header:
         if len(table.names) != len(species):
             raise InputError(
-                f"{table.path} has no header, and {len(table.names)} columns for {len(species)} species. Name the columns."
+                f"{table.path} has no header, and {len(table.names)} columns for {len(species)} species. "
+                "Name the columns."
             )
         return list(range(len(species)))
     columns = []

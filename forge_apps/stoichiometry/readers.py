@@ -138,14 +138,16 @@ def _from_table(table: Table, species_in: str | None) -> Network:
         fitting = [where for where in ("rows", "columns") if oriented(where).compositions]
         if len(fitting) != 1:
             raise InputError(
-                f"{table.path}: the species could be its rows or its columns. Say which with --species-in rows, or columns."
+                f"{table.path}: the species could be its rows or its columns. "
+                "Say which with --species-in rows, or columns."
             )
         [where] = fitting
     network = oriented(where)
     if not all(network.species) or len(set(network.species)) < len(network.species):
         name = next(name for name in network.species if not name or network.species.count(name) > 1)
         raise InputError(
-            f"{table.path}: {f'the species {name!r} is there twice' if name else 'a species has no name'}. Give each a name of its own."
+            f"{table.path}: {f'the species {name!r} is there twice' if name else 'a species has no name'}. "
+            "Give each a name of its own."
         )
     return replace(network, compositions=_listed_formulas(table)) if "formula" in about else network
 

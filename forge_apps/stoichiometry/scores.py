@@ -1,6 +1,7 @@
 """How well a head has learned a network, and whether it found the laws that it was never shown."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 from torch import nn
@@ -18,8 +19,10 @@ def principal_cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def with_random_fibers(task: ReactionTask, fit: Fit) -> nn.Module:
-    """The control: the trained head with its fibers as they were before training. One with no fibers is all new."""
-    control, untrained = deepcopy(fit.model), new_fit(task, fit.settings).model.eval()
+    """The control: the trained head with newly drawn fibers. One with no fibers is all new."""
+    # Another seed, since trained fibers still resemble those that they started from.
+    untrained = new_fit(task, replace(fit.settings, seed=fit.settings.seed ^ 1)).model.eval()
+    control = deepcopy(fit.model)
     fibers = [name for name, part in control.named_modules() if getattr(part, "parameter_role", "") == "fiber"]
     for name in fibers:
         control.get_submodule(name).load_state_dict(untrained.get_submodule(name).state_dict())

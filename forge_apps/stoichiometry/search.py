@@ -6,15 +6,16 @@ own. These sets are listed for all rows together, under an allowance that grows 
 found. The basic species are never moved: the laws give them, and a set is a solution if they come out whole.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from forge_apps.stoichiometry.relaxation import Problem, relax
 
-MAX_SETS = 400_000
-"""Sets tried for one row before it counts as hard. A count, not a time, so that answers repeat."""
+MAX_WORK = 8_000_000
+"""Numbers worked out for one row before it counts as hard. A count, not a time, so that answers repeat."""
+WORK_OF_A_PASS = 5000
+MAX_ROUNDS = 60
 NUMBERS_AT_ONCE = 300_000
 GROWTH = 1.4
 _WHOLE = 1e-6
@@ -73,7 +74,7 @@ class _Search:
         unconstrained = np.minimum(problem.cost(0 * below), problem.cost(np.minimum(problem.upper, 1)))
         self.spendable = (self.at_vertex - unconstrained).sum(1)
         self.best, self.best_steps = np.full(rows, np.inf), np.zeros((rows, species))
-        self.tried = np.where(vertex.solved, 0, MAX_SETS + 1)
+        self.work = np.where(vertex.solved, 0, np.inf)
 
         row, column = np.arange(rows)[:, None], np.tile(np.arange(species), 2)
         direction = np.repeat([1.0, -1.0], species)
@@ -109,11 +110,11 @@ class _Search:
         typical = self.problem.weight.max(1)
         self.allowance = np.clip(self.surcharges[:, min(3, moves - 1)], typical / 100, typical / 4)
         proved = self.best <= _SLACK
-        for _ in range(60):
-            if not (open_rows := ~proved & (self.tried <= MAX_SETS)).any():
+        for _ in range(MAX_ROUNDS):
+            if not (open_rows := ~proved & (self.work <= MAX_WORK)).any():
                 break
             self._grow([empty.take(open_rows)])
-            proved |= open_rows & (self.best <= self.allowance) & (self.tried <= MAX_SETS)
+            proved |= open_rows & (self.best <= self.allowance) & (self.work <= MAX_WORK)
             self.allowance = np.minimum(self.allowance * GROWTH, self.best)
         return proved
 
@@ -125,13 +126,15 @@ class _Search:
             sets = lineage[-1]
             limit = np.minimum(self.allowance, self.best) + _SLACK
             children = self._affordable(sets, limit)
-            if len(pieces := list(self._pieces(sets, children))) > 1:
-                lineages += [[*lineage[:-1], sets.take(piece)] for piece in pieces]
+            numbers = children * (sets.basic.shape[1] + len(sets))
+            if numbers.sum() > 4 * NUMBERS_AT_ONCE and sets.row[0] != sets.row[-1]:
+                # A row stays in one half, so its search is the same in any batch.
+                middle = np.searchsorted(sets.row, (sets.row[0] + sets.row[-1]) // 2, side="right")
+                lineages += [[*lineage[:-1], sets.take(half)] for half in (slice(middle), slice(middle, None))]
                 continue
-            # Each size of set costs a pass of its own, however few sets it has.
-            counts = np.bincount(sets.row, children, len(self.tried))
-            self.tried += np.where(counts > 0, np.maximum(counts, 50), 0).astype(int)
-            children[self.tried[sets.row] > MAX_SETS] = 0
+            work = np.bincount(sets.row, numbers, len(self.work))
+            self.work += work + WORK_OF_A_PASS * (work > 0)
+            children[self.work[sets.row] > MAX_WORK] = 0
             larger = self._extended(sets, children, limit)
             if len(larger.row):
                 self._score([*lineage, larger])
@@ -145,14 +148,6 @@ class _Search:
         for power in reversed(range(moves.bit_length())):
             end += (self.surcharges.take(np.minimum(end + (2**power - 1), last)) <= left) * 2**power
         return np.maximum(end - sets.move, 0)
-
-    def _pieces(self, sets: _Sets, children: np.ndarray) -> Iterator[slice]:
-        """Halves, if the next sets would be too many. A row stays whole, so its search is the same in any batch."""
-        if children.sum() * (sets.basic.shape[1] + 6) <= 4 * NUMBERS_AT_ONCE or sets.row[0] == sets.row[-1]:
-            yield slice(None)
-            return
-        middle = np.searchsorted(sets.row, (sets.row[0] + sets.row[-1]) // 2, side="right")
-        yield from (slice(middle), slice(middle, None))
 
     def _extended(self, sets: _Sets, children: np.ndarray, limit: np.ndarray) -> _Sets:
         parent = np.repeat(np.arange(len(children)), children)

@@ -10,7 +10,7 @@ from forge.runs.settings import PredictSettings, RunSettings
 from forge.settings import Settings, setting
 
 TIME_LIMIT = 10.0
-LAWS_TIME_LIMIT = 300.0
+LAWS_TIME_LIMIT = 200.0
 
 
 @dataclass(frozen=True, kw_only=True)

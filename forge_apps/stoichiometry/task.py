@@ -75,7 +75,7 @@ class ReactionTask(Task[nn.Module]):
         return self.build()
 
     def batch(self, step: int, size: int, seed: int) -> Tensor:
-        """Reactions add, so a row plus some of another is a reaction too. No pair that sums to a held-out one is used."""
+        """Reactions add, so a row plus some of another is a reaction too. A held-out sum is never blended."""
         rows = torch.from_numpy(batch_rows(len(self.train), step, size, seed))
         others = torch.randint(len(self.train), rows.shape)
         sums, barred = self._train_keys[rows] + self._train_keys[others], self._held_out_keys

@@ -1,4 +1,4 @@
-"""The paper's experiment has 12 species, 4 elements and 16 reactions, but does not list them. These are textbook ones."""
+"""Sixteen textbook reactions among 12 species of 4 elements: the size of the network that the paper does not list."""
 
 TOY_EQUATIONS = (
     "2 H2 + O2 -> 2 H2O",
