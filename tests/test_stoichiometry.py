@@ -34,9 +34,13 @@ def laws_of(run):
     return {row["law"]: {key: int(cell) for key, cell in row.items() if key != "law" and cell != "0"} for row in rows}
 
 
-def solved(name, text, **options):
+def written(name, text):
     Path(name).write_bytes(text.encode())
-    return forge.train("stoichiometry", data=name, **options)
+    return name
+
+
+def solved(name, text, **options):
+    return forge.train("stoichiometry", data=written(name, text), **options)
 
 
 def network_of(matrix):
@@ -102,13 +106,16 @@ TABLE = [["species", "R1", "R2"], ["H2", -2, 0], ["O2", -1, -1], ["H2O", 2, 0], 
     ("name", "text"),
     [
         ("typed.txt", "\ufeff# fuels\r\nR1: 2H₂+O₂→2H₂O  # fast\r\n\r\nR2: CO + 0,5 O2 = CO2; k2\r\n"),
-        ("commas.txt", "H2 + 0,5 O2 -> H2O\nCO + 0,5 O2 -> CO2\n"),
+        ("cells.tsv", "2 H2\t+\tO2\t→\t2 H2O\n2 CO\t+\tO2\t→\t2 CO2\n"),
+        ("rates.csv", "2 H2O -> 2 H2 + O2,3\n2 CO + O2 -> 2 CO2,4\n"),
+        ("commas.csv", "H2 + 0,5 O2 -> H2O\nCO + 0,5 O2 -> CO2\n"),
         ("bodies.txt", "2 H2 + O2 + M <=> 2 H2O + M\n2 CO2 (+M) <- 2 CO + O2 (+M)\n2 CO + O2 => 2 CO2"),
         ("listed.csv", "id,equation,k\n1,2 H2 + O2 --> 2 H2O,0.1\n2,2 CO + O2 --> 2 CO2,3\n"),
         ("sides.tsv", "Reactants\tProducts\n2 H2 + O2\t2 H2O\n2 CO + O2\t2 CO2\n"),
         ("rows.csv", "\n".join(",".join(map(str, row)) for row in TABLE)),
         ("columns.csv", ";H2;O2;H2O;CO;CO2\nfirst;-1;-0,5;1;;\nsecond;;-0,3333333333;;-0,6666666667;0,6666666667"),
         ("bare.csv", "H2,O2,H2O,CO,CO2\n-2,-1,2,0,0\n0,-1,0,-2,2\n"),
+        ("remarks.csv", "a,b,remark,Species\n-2,,x,H2\n-1,-1,,O2\n2,,,H2O\n,-2,y,CO\n,2,,CO2\n"),
         ("sheet.xlsx", None),
     ],
 )
@@ -128,6 +135,9 @@ def test_names_that_are_no_formulas():
     assert {laws.written(at) for at in range(len(laws))} == {"E + ES", "S + ES + P + I"}
     cobra = network_from_equations(["2pg_c <=> 3pg_c", "2 3pg_c + h_c --> 13dpg_c", "glc_e -->"])
     assert cobra.species == ["2pg_c", "3pg_c", "h_c", "13dpg_c", "glc_e"]
+    assert "2ADP as 2 of ADP" in network_from_equations(["2ADP -> ATP + AMP"]).notes[0]
+    assert "3PG as one name" in network_from_equations(["2 ADP -> ATP + AMP", "3PG -> 2PG"]).notes[0]
+    assert read_network(written("sites.txt", "* -> A*\n2 * + O2 -> 2 O*")).species == ["*", "A*", "O2", "O*"]
 
 
 def test_a_table_with_formulas_beside_its_names():
@@ -204,6 +214,9 @@ def test_sbml_as_cobra_writes_it(cli, species, patterns):
         ("n.csv", ",x,y\na,1,-1\nb,-1,2\n", "", "--species-in"),
         ("n.csv", "species,R1\nA,1\nA,-1\n", "", "'A' is there twice"),
         ("n.csv", "species,R1\nA,1\nB,-1\nC,one\n", "", "line 4"),
+        ("n.csv", "species,R1\nA,1\nB,-1\nC,NA\n", "", "line 4"),
+        ("n.csv", "species,R1\nA,2\nB,-1\nTotal,1\n", "", "neither a species nor"),
+        ("n.txt", "CH4 + 2 O2 -> CO2 H2O\n", "", "is not one species"),
         ("n.csv", "just,words\nand,more\n", "", "neither equations nor"),
         ("n.xml", sbml(FBC)[:-9], "", "not XML"),
         ("n.xml", sbml(FBC).replace('"2.0"', '"NaN"'), "", "R_WATER"),

@@ -36,8 +36,8 @@ def _network_and_laws(settings: StoichiometrySettings) -> tuple[Network, Laws]:
 
 
 def _builder(head: Callable[..., Any], species: int, settings: StoichiometrySettings) -> Callable[[], Any]:
-    # With fewer dimensions than species, a head would conserve some sums for want of room to change them.
-    return partial(head, species, max(settings.dim, species), settings.rank)
+    # A head without dimensions to spare leaves some sums unchanged for want of room, and they pass for laws.
+    return partial(head, species, max(settings.dim, 2 * species), settings.rank)
 
 
 class StoichiometryApp(SolvingApp):

@@ -11,9 +11,10 @@ from forge.tables import unescape
 from forge_apps.stoichiometry.equations import has_arrow
 from forge_apps.stoichiometry.formulas import is_formula
 
-_LABEL = re.compile(r"\s*(?:([\w.-]+) ?:|\(?([0-9]+)[.)]|[-*•])\s+(?=\S)")
+_LABEL = re.compile(r"\s*(?:([\w.-]+) ?:|\(?([0-9]+)[.)]|[-*•](?=\s+[\w(\[]))\s+")
 _REMARK = re.compile(r"(?:\s[#!]|\s//|;).*")
 _COMMENT = re.compile(r"\s*(?:[#!%]|//)")
+_COMMA_BETWEEN_CELLS = re.compile(r"(?<![0-9]),|,(?![0-9]+ ?[A-Z(])|^[1-9][0-9]*,")
 _NAME_COLUMNS = ("id", "abbreviation", "name", "reaction", "label")
 
 
@@ -36,7 +37,7 @@ def read_equations(path: Path) -> tuple[list[str], list[EquationLine]]:
     if sides:
         start, names = sides[0] + 1, rows[sides[0]].cells
     elif arrows:
-        column = arrows.most_common(1)[0][0]
+        column = max(arrows, key=lambda at: (arrows[at], sum(len("".join(row.cells[at : at + 1])) for row in rows)))
         start = next(at for at, row in enumerate(rows) if has_arrow("".join(row.cells[column : column + 1])))
         # Bad equations may come before the first good one. What is above those is the header, or a title.
         while start and _looks_chemical("".join(rows[start - 1].cells[column : column + 1])):
@@ -53,6 +54,8 @@ def read_equations(path: Path) -> tuple[list[str], list[EquationLine]]:
     for row in rows[start:]:
         cells = [*row.cells, *[""] * width][:width]
         text = f"{cells[sides[1]]} -> {cells[sides[2]]}" if sides else cells[column]
+        if (arrowed := "".join(filter(has_arrow, cells))) and not re.search(r"\w", arrowed):
+            text = " ".join(cells)  # The arrow has a cell of its own.
         label = " ".join(cells[at].strip() for at in named_by if cells[at] is not text).strip()
         if found := _LABEL.match(text):
             text, label = " " * found.end() + text[found.end() :], found[1] or found[2] or label
@@ -63,9 +66,7 @@ def read_equations(path: Path) -> tuple[list[str], list[EquationLine]]:
 def _rows(path: Path) -> list[Row]:
     separator, found = read_rows(path)
     rows = list(found)
-    # Spaces are inside equations. So, outside a CSV file, are the commas of 0,5 O2 and the semicolons before rates.
-    is_text = path.suffix.lower() not in (".csv", ".tsv") and separator in (",", ";")
-    if separator == " " or (is_text and _starts_with_equation(rows, separator)):
+    if _is_inside_equations(separator, rows, is_csv=path.suffix.lower() == ".csv"):
         lines = path.read_text(encoding="utf-8-sig").split("\n")
         rows = [Row(number, [re.sub(r'^"(.*)"$', r"\1", line.strip())]) for number, line in enumerate(lines, 1)]
     return [
@@ -75,11 +76,14 @@ def _rows(path: Path) -> list[Row]:
     ]
 
 
-def _starts_with_equation(rows: Sequence[Row], separator: str) -> bool:
-    line = next((separator.join(row.cells) for row in rows if row.reach and not row.is_comment), "")
-    return has_arrow(line) and (
-        has_arrow(line.partition(";")[0]) if separator == ";" else not re.search(r"\D,|,\D", line)
-    )
+def _is_inside_equations(separator: str, rows: Sequence[Row], is_csv: bool) -> bool:
+    """Spaces part no columns here. Nor do the commas of 0,5 O2, or the semicolons before rates in a text file."""
+    lines = [separator.join(row.cells) for row in rows if row.reach and not row.is_comment]
+    if separator == ";":
+        return not is_csv and any(has_arrow(line.partition(";")[0]) for line in lines[:1])
+    if separator == ",":
+        return not any(_COMMA_BETWEEN_CELLS.search(line) for line in lines)
+    return separator == " "
 
 
 def _side_columns(rows: Sequence[Row]) -> tuple[int, int, int] | None:
@@ -92,4 +96,4 @@ def _side_columns(rows: Sequence[Row]) -> tuple[int, int, int] | None:
 
 
 def _looks_chemical(cell: str) -> bool:
-    return "+" in cell or is_formula(cell.strip())
+    return bool(re.search(r"[+<>]| - ", cell)) or is_formula(cell.strip())

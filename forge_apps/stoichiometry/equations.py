@@ -57,7 +57,12 @@ def has_arrow(text: str) -> bool:
     return any(arrow.search(plain) for arrow in _ARROWS)
 
 
-def without_rounding(value: Fraction) -> Amount:
+def exact_amount(number: str | float | Fraction) -> Amount:
+    """The decimal that a float was written as. By way of a float, 1e999999999 is never worked out."""
+    return _without_rounding(Fraction(repr(float(number))))
+
+
+def _without_rounding(value: Fraction) -> Amount:
     """0.3333333 is how a spreadsheet writes a third, and read as it stands it would break every law."""
     if value.denominator >= 500_000:
         simple = value.limit_denominator(100)
@@ -106,4 +111,4 @@ def _term(text: str, plain: str, side: int, start: int, end: int) -> Term:
         return Term(text[start:end], None, side, start)
     value = amount(found[1] or found[3]) * Fraction(10) ** int((found[2] or "e0")[1:])
     joined = plain[found.end() - 1].isdigit()
-    return Term(text[found.end() : end], without_rounding(value), side, found.end(), joined)
+    return Term(text[found.end() : end], _without_rounding(value), side, found.end(), joined)

@@ -53,9 +53,7 @@ def conclude(session: Session, task: ReactionTask, fit: Fit, mlp: Fit | None) ->
         f"Conservation: {own['conservation']:.1%} ({own['conservation_unprojected']:.1%} without projection).",
     ]
     if task.ceiling < 1:
-        summary.append(
-            f"Some reactants have several sets of products, so about {task.ceiling:.1%} is the most to expect."
-        )
+        summary.append(f"Some reactants have several sets of products, so no model can pass {task.ceiling:.1%}.")
     if own["alignment"] is not None:
         summary.append(
             f"Alignment of what the head conserves with the laws: {own['alignment']:.4f} "

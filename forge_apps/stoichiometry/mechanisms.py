@@ -13,17 +13,12 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from forge.errors import InputError, suggest
-from forge_apps.stoichiometry.equations import without_rounding
+from forge_apps.stoichiometry.equations import exact_amount
 from forge_apps.stoichiometry.formulas import CHARGE, Amount, Composition, FormulaError, readings
 from forge_apps.stoichiometry.network import Network, Reaction, with_formulas_from_names
 
 _PHASES = re.compile(r"^phases:.*?(?=^[A-Za-z]|\Z)", re.MULTILINE | re.DOTALL)
 _SBML_ATOM = re.compile(r"([A-Z][a-z]*)([0-9]{1,15}(?:\.[0-9]{1,15})?)?")
-
-
-def _exact(number: str | float | Fraction) -> Amount:
-    # By way of a float, so that an exponent such as 1e999999999 is never worked out.
-    return without_rounding(Fraction(repr(float(number))))
 
 
 def read_cantera(path: Path, phase: str | None = None) -> Network:
@@ -52,7 +47,7 @@ def read_cantera(path: Path, phase: str | None = None) -> Network:
         for part in (solution, *getattr(solution, "adjacent", {}).values()):
             for species in part.species():
                 # Cantera counts electrons as the element E.
-                atoms = {element: _exact(count) for element, count in species.composition.items() if count}
+                atoms = {element: exact_amount(count) for element, count in species.composition.items() if count}
                 atoms = {CHARGE if key == "E" else key: -one if key == "E" else one for key, one in atoms.items()}
                 if compositions.setdefault(numbers.setdefault(species.name, len(numbers)), atoms) != atoms:
                     raise InputError(f"{path}: two phases have different species called {species.name}. Use --phase.")
@@ -87,7 +82,7 @@ def _reactions_of(solution: Any, numbers: Mapping[str, int]) -> Iterator[Reactio
     def side(amounts: Mapping[str, float]) -> dict[int, Amount]:
         """A reaction may spell a species in another letter case, which Cantera resolves."""
         names = (solution.kinetics_species_name(solution.kinetics_species_index(name)) for name in amounts)
-        return {numbers[name]: _exact(amount) for name, amount in zip(names, amounts.values(), strict=True)}
+        return {numbers[name]: exact_amount(amount) for name, amount in zip(names, amounts.values(), strict=True)}
 
     for one in solution.reactions():
         yield Reaction(one.ID or one.equation, side(one.reactants), side(one.products), one.equation)
@@ -180,12 +175,12 @@ def _stoichiometry(reference: Element, model: Element) -> Amount:
     if (math := reference.find("{*}stoichiometryMath/{*}math/*")) is not None:
         if not math.tag.endswith("cn") or len(math):
             raise ValueError
-        return _exact(math.text or "")
+        return exact_amount(math.text or "")
     if name := reference.get("id"):
         setters = (*_listed(model, "listOfRules"), *_listed(model, "listOfInitialAssignments"))
         if any(name in (setter.get("variable"), setter.get("symbol")) for setter in setters):
             raise ValueError
-    amount = _exact(reference.get("stoichiometry", 1))
+    amount = exact_amount(reference.get("stoichiometry", 1))
     return Fraction(amount, int(divisor)) if (divisor := reference.get("denominator")) else amount
 
 
@@ -198,10 +193,10 @@ def _composition(species: Element, attributes: Mapping[str, str]) -> Composition
     try:
         if formula and not _SBML_ATOM.sub("", formula):
             for symbol, count in _SBML_ATOM.findall(formula):
-                atoms[symbol] = atoms.get(symbol, 0) + _exact(count or 1)
+                atoms[symbol] = atoms.get(symbol, 0) + exact_amount(count or 1)
         else:
             atoms = dict(readings(formula)[0].composition)
-        atoms[CHARGE] = _exact(attributes.get(CHARGE) or noted.get("CHARGE") or atoms.get(CHARGE, 0))
+        atoms[CHARGE] = exact_amount(attributes.get(CHARGE) or noted.get("CHARGE") or atoms.get(CHARGE, 0))
     except (FormulaError, ValueError, OverflowError):
         return None
     return {key: count for key, count in atoms.items() if count}

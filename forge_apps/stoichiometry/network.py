@@ -12,6 +12,8 @@ from forge.errors import InputError, suggest
 from forge_apps.stoichiometry.formulas import CHARGE, Amount, Composition, FormulaError, Reading, readings
 
 MAX_SPECIES = 20_000
+COMPARTMENT = re.compile(r"M_.*|.+(?:_[a-z]|\[[a-z]\])")
+"""The name of a metabolite, as COBRA writes it."""
 _IN_CAPITALS = {"E": "e-", "AR": "Ar", "HE": "He", "NE": "Ne", "KR": "Kr", "XE": "Xe"}
 
 
@@ -102,11 +104,9 @@ def shown(amount: Amount) -> str:
 def _compiled(pattern: str) -> re.Pattern[str]:
     """A regular expression in which a bare * is any text. It must not start inside a word: EX_ is not in GLCtex_1."""
     expression = re.sub(r"(?<![.\\)\]])\*", ".*", pattern.replace(".*", "*").strip("*") or ".")
+    start = "" if pattern.startswith(("*", ".*")) else "(?!(?<=[a-z])[a-z])"
     try:
-        return re.compile(
-            rf"(?:(?<![a-z])|(?![a-z])|{'' if pattern.startswith(('*', '.*')) else '(?!)'})(?:{expression})",
-            re.IGNORECASE,
-        )
+        return re.compile(f"{start}(?:{expression})", re.IGNORECASE)
     except re.error as error:
         raise InputError(f"--exclude {pattern!r} is no regular expression: {error.msg}. Write it like EX_.") from None
 

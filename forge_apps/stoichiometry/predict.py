@@ -81,8 +81,9 @@ def _columns(table: Table, species: Sequence[str], all_needed: bool) -> list[int
             found = None
         columns.append(-1 if found is None else found)
     missing = [name for name, column in zip(species, columns, strict=True) if column < 0]
-    if missing and (all_needed or len(missing) == len(species)):
-        others = [name for at, name in enumerate(table.names) if at not in columns]
+    others = [name for at, name in enumerate(table.names) if at not in columns]
+    # Reactants that are absent may be left out, unless another column could be one of them misspelt.
+    if missing and (all_needed or others):
         raise InputError(
             f"{table.path} has no column for {', '.join(missing[:5])}{' and others' if missing[5:] else ''}. "
             f"Give a column for each species.{f' Its other columns: {others[:5]}.' if others else ''}"

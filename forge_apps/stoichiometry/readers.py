@@ -1,28 +1,22 @@
-"""From a file to a network: equations and stoichiometric tables here, and the choice among all the formats."""
+"""From a file to a network: equations here, and the choice among all the formats."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from forge.errors import InputError
-from forge.tables import Table, read_table
+from forge.tables import read_table
 from forge_apps.stoichiometry.equation_files import read_equations
-from forge_apps.stoichiometry.equations import THIRD_BODY, Term, has_arrow, split_equation, without_rounding
-from forge_apps.stoichiometry.formulas import CHARGE, PLAIN, Amount, FormulaError, is_formula, readings
+from forge_apps.stoichiometry.equations import THIRD_BODY, Term, has_arrow, split_equation
+from forge_apps.stoichiometry.formulas import PLAIN, Amount, is_formula
+from forge_apps.stoichiometry.matrix_files import network_from_table
 from forge_apps.stoichiometry.mechanisms import read_cantera, read_sbml
-from forge_apps.stoichiometry.network import Network, Reaction, with_formulas_from_names
+from forge_apps.stoichiometry.network import COMPARTMENT, Network, Reaction, with_formulas_from_names
 
 _SUBSCRIPTS = {code: plain for code, plain in PLAIN.items() if chr(plain).isdigit()}
+_NOT_IN_A_NAME = re.compile(r"\s[0-9.]+(?:[eE][-+]?[0-9]+)?\s|\s[-+]|\+\s(?!\()|[\x00-\x1f<>]")
 _NOTHING = ("0", "∅", "Ø", "null", "nothing")
-_SPECIES_WORD = re.compile(r"speci|metabolite|compound|component|molecule|^mets?$", re.IGNORECASE)
-_REACTION_WORD = re.compile(r"reaction|rxn|equation|process|step", re.IGNORECASE)
-_REACTION_LABEL = re.compile(r"(?:r|rx|rxn|reaction|v|j|step|eq)[ _.]?[0-9]+[a-z]?|(?:R_|EX_).*", re.IGNORECASE)
-_COMPARTMENT = re.compile(r"M_.*|.+(?:_[a-z]|\[[a-z]\])")
 
 
 def read_network(path: str | PathLike[str], species_in: str | None = None, phase: str | None = None) -> Network:
@@ -42,7 +36,7 @@ def read_network(path: str | PathLike[str], species_in: str | None = None, phase
     _, lines = read_equations(path)
     # A table's header may have equations as the names of its reactions.
     if not lines or (sum(map(has_arrow, lines[0].cells)) > 1 and not has_arrow(lines[-1].equation)):
-        return _from_table(read_table(path), species_in)
+        return network_from_table(read_table(path), species_in)
     return _from_equations([(f"{path}, line {line.line}", line.label, line.equation) for line in lines])
 
 
@@ -65,13 +59,16 @@ def _from_equations(lines: Sequence[tuple[str, str, str]]) -> Network:
     names = {term.name for term in terms if not term.joined}
     spaced = any(term.coefficient is not None and not term.joined for term in terms)
     numbers: dict[str, int] = {}
-    reactions = []
+    reactions, doubts = [], set()
     for (place, label, _), equation in zip(lines, parsed, strict=True):
         sides: dict[int, dict[str, Amount]] = {-1: {}, 1: {}}
         for term in equation.terms:
-            name, amount = _name_and_amount(equation.text, term, names, spaced)
-            if re.search(r"\s[0-9.]+(?:[eE][-+]?[0-9]+)?\s|\s[-+]|\+\s", name):
-                raise InputError(f"{place}: {name[:60]!r} is not one species. Put a rate or a remark after # or ;.")
+            name, amount, doubt = _name_and_amount(equation.text, term, names, spaced)
+            doubts.add(doubt)
+            if _NOT_IN_A_NAME.search(name) or (" " in name and all(map(is_formula, name.split()))):
+                raise InputError(
+                    f"{place}: {name[:60]!r} is not one species. Put + between species, and a rate or a remark after #."
+                )
             if amount and name not in _NOTHING:
                 side = sides[-term.side if equation.is_backward else term.side]
                 side[name] = side.get(name, 0) + amount
@@ -84,117 +81,22 @@ def _from_equations(lines: Sequence[tuple[str, str, str]]) -> Network:
             numbers.setdefault(name, len(numbers))
         reactants, products = ({numbers[name]: one for name, one in side.items()} for side in sides.values())
         reactions.append(Reaction(label or equation.text.strip(), reactants, products))
-    return with_formulas_from_names(Network(list(numbers), reactions))
+    read = ", ".join(sorted(doubts - {""})[:10])
+    notes = [f"Read {read}. A space after each coefficient leaves no doubt."] if read else []
+    return with_formulas_from_names(Network(list(numbers), reactions, notes=notes))
 
 
-def _name_and_amount(text: str, term: Term, names: set[str], spaced: bool) -> tuple[str, Amount]:
-    """A number that touches a name is its coefficient, as in 2H2O, unless the file's other terms show otherwise."""
-    name = term.name.translate(_SUBSCRIPTS)
-    if term.joined:
-        whole = text[len(text[: term.position].rstrip("0123456789.,/")) : term.position] + name
-        if whole in names or (
-            term.name not in names
-            and not is_formula(name)
-            and (spaced or _COMPARTMENT.fullmatch(name) or name[0] in "-,")
-        ):
-            return whole, 1
-    return name, 1 if term.coefficient is None else term.coefficient
+def _name_and_amount(text: str, term: Term, names: set[str], spaced: bool) -> tuple[str, Amount, str]:
+    """A number that touches a name is its coefficient, as in 2H2O, unless the file's other terms show otherwise.
 
-
-def _from_table(table: Table, species_in: str | None) -> Network:
-    about = {key: at for key in ("formula", CHARGE) if table.has_header and (at := table.find(key)) is not None}
-    first_numbers = next((at for at in range(len(table.names)) if _holds_numbers(table, at)), len(table.names))
-    columns = [at for at in range(first_numbers, len(table.names)) if at not in about.values()]
-    columns = [at for at in columns if table.names[at] or any(row[at].strip() for row in table.rows)]
-    corner = table.names[0] if table.has_header else ""
-    if (
-        not first_numbers
-        and table.has_header
-        and (
-            not corner
-            or _SPECIES_WORD.search(corner)
-            or _REACTION_WORD.fullmatch(corner)
-            or corner.lower() in ("id", "#")
-        )
-    ):
-        columns, first_numbers = columns[1:], 1  # Rows that are numbered, not named.
-    if not columns:
-        raise InputError(
-            f"{table.path} has neither equations nor columns of coefficients. Write reactions like A + B -> C."
-        )
-    by_number = replace(table, names=[f"{name} (column {at + 1})" for at, name in enumerate(table.names)])
-    matrix = np.nan_to_num(by_number.numbers([by_number.names[at] for at in columns], allow_missing=True))
-    across = [table.names[at] for at in columns] if table.has_header else []
-    down = [row[0].strip() for row in table.rows] if first_numbers else []
-
-    def oriented(where: str) -> Network:
-        species, names, changes = (down, across, matrix.T) if where == "rows" else (across, down, matrix)
-        species = species or [f"S{number + 1}" for number in range(changes.shape[1])]
-        names = names or [f"R{number + 1}" for number in range(len(changes))]
-        return with_formulas_from_names(Network(species, [*map(_reaction, names, changes)]))
-
-    where = species_in or ("rows" if about else _orientation(corner if first_numbers else "", down, across))
-    if where is None:
-        fitting = [where for where in ("rows", "columns") if oriented(where).compositions]
-        if len(fitting) != 1:
-            raise InputError(
-                f"{table.path}: the species could be its rows or its columns. "
-                "Say which with --species-in rows, or columns."
-            )
-        [where] = fitting
-    network = oriented(where)
-    if not all(network.species) or len(set(network.species)) < len(network.species):
-        name = next(name for name in network.species if not name or network.species.count(name) > 1)
-        raise InputError(
-            f"{table.path}: {f'the species {name!r} is there twice' if name else 'a species has no name'}. "
-            "Give each a name of its own."
-        )
-    return replace(network, compositions=_listed_formulas(table)) if "formula" in about else network
-
-
-def _holds_numbers(table: Table, column: int) -> bool:
-    cells = [cell for row in table.rows if (cell := row[column].strip())]
-    return 2 * sum(re.fullmatch(r"[-+−]?[0-9.,]+(?:[eE][-+]?[0-9]+)?", cell) is not None for cell in cells) >= len(
-        cells
-    )
-
-
-def _reaction(name: str, changes: np.ndarray) -> Reaction:
-    amounts = {int(at): without_rounding(Fraction(repr(float(changes[at])))) for at in np.flatnonzero(changes)}
-    return Reaction(
-        name, {at: -one for at, one in amounts.items() if one < 0}, {at: one for at, one in amounts.items() if one > 0}
-    )
-
-
-def _orientation(corner: str, down: Sequence[str], across: Sequence[str]) -> str | None:
-    """Where the species are, if the labels say. Failing that, the corner names what is below it."""
-
-    def leaning(labels: Sequence[str]) -> float:
-        species = sum(bool(_COMPARTMENT.fullmatch(label)) or is_formula(label) for label in labels)
-        reactions = sum(bool(_REACTION_LABEL.fullmatch(label)) or has_arrow(label) for label in labels)
-        return (species - 2 * reactions) / max(len(labels), 1)
-
-    if abs(difference := leaning(down) - leaning(across)) > 0.75:
-        return "rows" if difference > 0 else "columns"
-    words = [
-        (found.start(), where)
-        for where, word in (("rows", _SPECIES_WORD), ("columns", _REACTION_WORD))
-        if (found := word.search(corner))
-    ]
-    return min(words)[1] if words else None
-
-
-def _listed_formulas(table: Table) -> dict[int, dict[str, Amount]]:
-    charges = np.zeros(len(table.rows))
-    if table.find(CHARGE) is not None:
-        charges = np.nan_to_num(table.numbers([CHARGE], allow_missing=True)[:, 0])
-    compositions = {}
-    for row, (formula, charge) in enumerate(zip(table.text("formula"), charges.tolist(), strict=True)):
-        if formula:
-            try:
-                compositions[row] = readings(formula)[0].composition | (
-                    {CHARGE: Fraction(repr(charge))} if charge else {}
-                )
-            except FormulaError as error:
-                raise InputError(f"{table.place(row, 'formula')}: in {formula[:40]!r}, {error}.") from None
-    return compositions
+    Where they leave a doubt, the third value says how the term was read.
+    """
+    name, amount = term.name.translate(_SUBSCRIPTS), 1 if term.coefficient is None else term.coefficient
+    if not term.joined:
+        return name, amount, ""
+    whole = text[len(text[: term.position].rstrip("0123456789.,/")) : term.position] + name
+    if whole in names or name[0] in "-," or (COMPARTMENT.fullmatch(name) and term.name not in names):
+        return whole, 1, ""
+    if term.name in names or is_formula(name):
+        return name, amount, ""
+    return (whole, 1, f"{whole} as one name") if spaced else (name, amount, f"{whole} as {amount} of {name}")

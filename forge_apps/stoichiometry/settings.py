@@ -73,7 +73,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "schedule": "linear",
         "warmup": 50,
         "batch_size": 256,
-        "max_steps": 4000,
+        "max_steps": 3000,
         "eval_every": 100,
         "compare": True,
     },

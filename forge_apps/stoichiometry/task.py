@@ -52,7 +52,11 @@ def combine(sides: np.ndarray, count: int, generator: np.random.Generator) -> np
 
 
 class ReactionTask(Task[nn.Module]):
-    """`train` and `held_out` are [combinations, reactants and products, species]. `laws` only describe the run."""
+    """`train` and `held_out` are [combinations, reactants and products, species]. `laws` only describe the run.
+
+    Combinations with the same reactants are on one side. At most one of them can be predicted, which gives the
+    `ceiling` on exact match.
+    """
 
     def __init__(
         self, network: Network, laws: Laws, settings: StoichiometrySettings, build: Callable[[], nn.Module]
@@ -62,14 +66,17 @@ class ReactionTask(Task[nn.Module]):
         if settings.combinations * sides.size > MAX_NUMBERS:
             raise InputError(f"The combinations would hold more than {MAX_NUMBERS:,} numbers. Lower --combinations.")
         combinations = torch.from_numpy(combine(sides, settings.combinations * len(sides), generator))
-        count = min(max(round(settings.train_fraction * len(combinations)), 1), len(combinations) - 1)
-        if not count:
-            raise InputError("The network changes nothing, so there is nothing to learn.")
-        self.train, self.held_out = combinations[:count], combinations[count:]
-        self.ceiling = len(combinations[:, 0].unique(dim=0)) / len(combinations)
-        # The key of a sum is the sum of the keys.
+        # Equal reactants have equal keys, and the key of a sum is the sum of the keys.
         keys = combinations[:, 0].long() @ torch.from_numpy(generator.integers(2**40, size=len(network.species)))
-        self._train_keys, self._held_out_keys = keys[:count], keys[count:].sort().values
+        distinct = generator.permutation(keys.unique().numpy())
+        if len(distinct) < 2:
+            raise InputError("The network has no reactants to learn from. Leave out --learn.")
+        count = min(max(round(settings.train_fraction * len(distinct)), 1), len(distinct) - 1)
+        self._held_out_keys = torch.from_numpy(np.sort(distinct[count:]))
+        held_out = torch.isin(keys, self._held_out_keys)
+        self.train, self.held_out, self._train_keys = combinations[~held_out], combinations[held_out], keys[~held_out]
+        scored = keys[held_out][:SAMPLE_ROWS]
+        self.ceiling = len(scored.unique()) / len(scored)
 
     def build_model(self) -> nn.Module:
         return self.build()
