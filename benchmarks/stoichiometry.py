@@ -90,7 +90,7 @@ def projection(folder: Path) -> None:
     changes = np.array(
         [[float(one.change().get(at, 0)) for at in range(len(network.species))] for one in network.reactions]
     )
-    for noise, compared in ((0.3, 150), (1.0, 30)):
+    for noise, compared in ((0.3, 100), (1.0, 25)):
         rows = changes[generator.integers(len(changes), size=(10_000, 3))].sum(1)
         rows += noise * generator.normal(size=rows.shape)
         started = time.perf_counter()
@@ -102,8 +102,8 @@ def projection(folder: Path) -> None:
         for solver, chords, count in (
             ("CBC", False, compared),
             ("CBC", True, compared),
-            ("HiGHS", False, 15),
-            ("HiGHS", True, 30),
+            ("HiGHS", False, 5),
+            ("HiGHS", True, compared),
         ):
             theirs = peer("project", rows=rows[:count].tolist(), laws=model.laws.rows(), solver=solver, chords=chords)
             their_rate, gaps = count / theirs["seconds"], ours.distance[:count] - theirs["distances"]

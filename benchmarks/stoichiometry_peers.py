@@ -2,10 +2,14 @@
 
 import json
 import math
+import signal
 import sys
 import time
+from functools import partial
 from importlib.metadata import version
 from typing import Any
+
+PATIENCE = 2
 
 
 def nearest(row: list[float], laws: list[list[int]], solver: str, chords: bool) -> float:
@@ -35,15 +39,23 @@ def project(rows: list[list[float]], **options: Any) -> dict[str, Any]:
 
 
 def balance(equations: list[str]) -> dict[str, Any]:
-    """The seconds for each equation, or None where chempy fails."""
+    """The seconds for each equation, or None where chempy fails or has no answer after `PATIENCE` seconds."""
+    import pulp
     from chempy import balance_stoichiometry
+
+    # An alarm stops chempy's own code, and a limit stops the solver that it runs as another process.
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    pulp.PULP_CBC_CMD = partial(pulp.PULP_CBC_CMD, timeLimit=PATIENCE)
 
     def timed(equation: str) -> float | None:
         started = time.perf_counter()
         try:
+            signal.alarm(PATIENCE)
             balance_stoichiometry(*(side.split("+") for side in equation.split("=")), underdetermined=None)
-        except Exception:
+        except (Exception, KeyboardInterrupt):
             return None
+        finally:
+            signal.alarm(0)
         return time.perf_counter() - started
 
     timed("CH4+O2=CO+CO2+H2O")
