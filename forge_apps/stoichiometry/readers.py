@@ -1,0 +1,102 @@
+"""From a file to a network: equations here, and the choice among all the formats."""
+
+import re
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from forge.errors import InputError
+from forge.tables import read_table
+from forge_apps.stoichiometry.equation_files import read_equations
+from forge_apps.stoichiometry.equations import THIRD_BODY, Term, has_arrow, split_equation
+from forge_apps.stoichiometry.formulas import PLAIN, Amount, is_formula
+from forge_apps.stoichiometry.matrix_files import network_from_table
+from forge_apps.stoichiometry.mechanisms import read_cantera, read_sbml
+from forge_apps.stoichiometry.network import COMPARTMENT, Network, Reaction, with_formulas_from_names
+
+_SUBSCRIPTS = {code: plain for code, plain in PLAIN.items() if chr(plain).isdigit()}
+_NOT_IN_A_NAME = re.compile(r"\s[0-9.]+(?:[eE][-+]?[0-9]+)?\s|\s[-+]|\+\s(?!\()|[\x00-\x1f<>]")
+_NOTHING = ("0", "∅", "Ø", "null", "nothing")
+
+
+def read_network(path: str | PathLike[str], species_in: str | None = None, phase: str | None = None) -> Network:
+    """Read a Cantera mechanism (.yaml), SBML (.xml, .sbml, perhaps .gz), equations, or a stoichiometric table."""
+    path = Path(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".yaml", ".yml"):
+        return read_cantera(path, phase)
+    if phase is not None:
+        raise InputError(f"--phase is for a Cantera mechanism, and {path} is not a .yaml file.")
+    if suffix in (".xml", ".sbml"):
+        return read_sbml(path)
+    if suffix in (".inp", ".ck", ".cti", ".json", ".mat"):
+        raise InputError(
+            f"{path}: {suffix} files are not read. Convert it with Cantera's ck2yaml, or export it as SBML."
+        )
+    _, lines = read_equations(path)
+    # A table's header may have equations as the names of its reactions.
+    if not lines or (sum(map(has_arrow, lines[0].cells)) > 1 and not has_arrow(lines[-1].equation)):
+        return network_from_table(read_table(path), species_in)
+    return _from_equations([(f"{path}, line {line.line}", line.label, line.equation) for line in lines])
+
+
+def network_from_equations(equations: Iterable[str]) -> Network:
+    """Coefficients are taken as they are written. Names need not be formulas."""
+    return _from_equations([(f"Equation {number}", "", text) for number, text in enumerate(equations, 1)])
+
+
+def _from_equations(lines: Sequence[tuple[str, str, str]]) -> Network:
+    """Each line is its place, its label and its equation."""
+    parsed = []
+    for place, _, text in lines:
+        try:
+            parsed.append(split_equation(text))
+        except InputError as error:
+            # Without one of its reactions, a network could seem to have a law that it has not.
+            raise InputError(f"{place}: {error} Mend the line, or start it with #.") from None
+    terms = [term for equation in parsed for term in equation.terms]
+    # In `2 3pg` the second number is part of the name, and so it is in a bare `3pg`.
+    names = {term.name for term in terms if not term.joined}
+    spaced = any(term.coefficient is not None and not term.joined for term in terms)
+    numbers: dict[str, int] = {}
+    reactions, doubts = [], set()
+    for (place, label, _), equation in zip(lines, parsed, strict=True):
+        sides: dict[int, dict[str, Amount]] = {-1: {}, 1: {}}
+        for term in equation.terms:
+            name, amount, doubt = _name_and_amount(equation.text, term, names, spaced)
+            doubts.add(doubt)
+            if _NOT_IN_A_NAME.search(name) or (" " in name and all(map(is_formula, name.split()))):
+                raise InputError(
+                    f"{place}: {name[:60]!r} is not one species. Put + between species, and a rate or a remark after #."
+                )
+            if amount and name not in _NOTHING:
+                side = sides[-term.side if equation.is_backward else term.side]
+                side[name] = side.get(name, 0) + amount
+        if sides[-1].get(THIRD_BODY) == sides[1].get(THIRD_BODY):
+            sides = {
+                side: {name: one for name, one in amounts.items() if name != THIRD_BODY}
+                for side, amounts in sides.items()
+            }
+        for name in (*sides[-1], *sides[1], *(name for name in equation.colliders if name.upper() != THIRD_BODY)):
+            numbers.setdefault(name, len(numbers))
+        reactants, products = ({numbers[name]: one for name, one in side.items()} for side in sides.values())
+        reactions.append(Reaction(label or equation.text.strip(), reactants, products))
+    read = ", ".join(sorted(doubts - {""})[:10])
+    notes = [f"Read {read}. A space after each coefficient leaves no doubt."] if read else []
+    return with_formulas_from_names(Network(list(numbers), reactions, notes=notes))
+
+
+def _name_and_amount(text: str, term: Term, names: set[str], spaced: bool) -> tuple[str, Amount, str]:
+    """A number that touches a name is its coefficient, as in 2H2O, unless the file's other terms show otherwise.
+
+    Where they leave a doubt, the third value says how the term was read.
+    """
+    name, amount = term.name.translate(_SUBSCRIPTS), 1 if term.coefficient is None else term.coefficient
+    if not term.joined:
+        return name, amount, ""
+    whole = text[len(text[: term.position].rstrip("0123456789.,/")) : term.position] + name
+    if whole in names or name[0] in "-," or (COMPARTMENT.fullmatch(name) and term.name not in names):
+        return whole, 1, ""
+    if term.name in names or is_formula(name):
+        return name, amount, ""
+    return (whole, 1, f"{whole} as one name") if spaced else (name, amount, f"{whole} as {amount} of {name}")
