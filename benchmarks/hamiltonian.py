@@ -70,8 +70,9 @@ def systems(folder: Path, names: list[str], noise: float, peer_seeds: int) -> No
 
 def paper(folder: Path, names: list[str]) -> None:
     for name in names or SYSTEMS:
-        metrics = (*SCORES, *(f"mlp_{score}" for score in SCORES))
-        measure(f"hamiltonian --system {name} --recipe paper --compare", 1, metrics, folder / f"paper-{name}")
+        compare = name == "kepler"
+        metrics = (*SCORES, *(f"mlp_{score}" for score in SCORES if compare))
+        measure(f"hamiltonian --system {name} --recipe paper{' --compare' * compare}", 1, metrics, folder / name)
 
 
 def lyapunov(folder: Path, names: list[str]) -> None:
@@ -220,7 +221,8 @@ def million(folder: Path, names: list[str]) -> None:
 
 
 def rollout(folder: Path, names: list[str]) -> None:
-    for name in names or SYSTEMS:
+    # Three bodies collide or part long before that many steps.
+    for name in names or [name for name in SYSTEMS if name != "three-body"]:
         system, (run, _) = SYSTEMS[name], train(folder, "--system", name, "--seed", 1)
         start = system.starts(np.random.default_rng(2), 1).T
         np.savetxt(folder / "start.csv", start, delimiter=",", header=system.columns, comments="")

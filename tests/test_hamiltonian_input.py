@@ -114,6 +114,18 @@ def test_si_units_and_a_constant_column(cli):
     assert [line[:52] for line in lines[1:]] == ["Trajectory 1 leaves the training region at step 0, a"]
 
 
+def test_a_slanted_line_is_one_coordinate():
+    run = learn("x,y", save("t,x,y", T, np.outer(np.cos(2 * T), [80, 30]) + 300 + noise((600, 2), 0.3)))
+    assert run.metrics["stiffness"] == pytest.approx([4], rel=1e-3)
+    assert forge.load(run).layout.chart.rails == ((1, 0, pytest.approx(30 / 80, abs=1e-3)),)
+    assert "along the line y = " in said(run)
+
+
+def test_six_rows_to_a_cycle_are_enough():
+    t = np.arange(200) * 0.35
+    assert "V = −9.81·cos(x)." in learn("x", save("t,x", t, simulate(swing, [1, 0], t)[:, 0])).summary
+
+
 def test_a_tracked_pendulum_with_mis_tracked_frames():
     t = np.arange(600) / 30
     angle = simulate(swing, [1, 0], t)[:, 0]

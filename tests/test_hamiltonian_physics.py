@@ -104,7 +104,7 @@ def test_the_measured_pendulum_has_more_than_viscous_friction(shared):
     assert run.metrics["stiffness"] == pytest.approx([64.219], rel=0.01)
     assert run.metrics["equilibrium"] == pytest.approx([np.pi], abs=0.01)
     assert "dry" in run.metrics["friction"]
-    assert "lag the positions by 0.0008" in said(run).replace("0.00079", "0.0008").replace("0.00078", "0.0008")
+    assert float(said(run).split("lag the positions by ")[1].split()[0]) == pytest.approx(8e-4, abs=1e-4)
     assert run.metrics["position_rmse"] < 0.05
 
 
@@ -125,6 +125,31 @@ def test_lithium_fluoride_becomes_an_ase_calculator(shared):
     assert vibrations.get_frequencies()[-1].real == pytest.approx(891, abs=2)
     with pytest.raises(forge.InputError, match="Li, F"):
         atoms.calc.get_forces(atoms[::-1])
+
+
+def test_a_molecule_with_a_bond_angle():
+    def energy(q):
+        first, second = q[3:6] - q[:3], q[6:] - q[:3]
+        lengths = np.sqrt([first @ first, second @ second])
+        return 0.2 * ((lengths - 0.96) ** 2).sum() + 0.02 * (first @ second / lengths.prod() + 0.25) ** 2
+
+    def force(q):
+        return -np.array([energy(q + 1e-30j * axis).imag * 1e30 for axis in np.eye(9)])
+
+    masses, start = np.repeat([15.999, 1.008, 1.008], 3), [0, 0, 0, 0.99, 0, 0, -0.24, 0.92, 0, *noise(9, 0.004)]
+    states = simulate(lambda q, v: force(q) / masses, start, np.arange(300) * 0.5, rtol=1e-9)
+    ase.io.write("water.xyz", [ase.Atoms("OH2", state[:9].reshape(3, 3)) for state in states])
+    model = forge.load(forge.train("hamiltonian", data="water.xyz", dt=0.5, friction="none"))
+    assert -model.gradients(states[-1, :9], np.zeros(9))[0] == pytest.approx(force(states[-1, :9]), abs=1e-6)
+
+
+def test_a_law_that_only_comes_near_the_data_says_so():
+    rows = runs(ripple, np.random.default_rng(0).uniform(-0.7, 0.7, (12, 4)), np.arange(70) * 0.1)
+    run = learn(
+        "x,y", save("run,t,x,y,vx,vy", rows), velocities="vx,vy", trajectory="run", potential="central", steps=3
+    )
+    assert "The law is only a rough one" in run.summary[0] or "not Hamiltonian" in run.summary[0]
+    assert run.metrics["misfit"] > 0.02
 
 
 def test_a_thermostat_is_not_hamiltonian(shared):

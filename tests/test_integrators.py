@@ -88,6 +88,7 @@ TWO = {"bodies": ((0, 1), (2, 3)), "species": (0, 1)}
         Structure(periodic=(0, 2), degree=3, inertia="matrix", inertia_degree=2),
         Structure(periodic=(0, 1, 2, 3), degree=1, inertia="matrix", inertia_degree=2, linked=True),
         Structure(smooth=4),
+        Structure(radial="pairwise", coupling=3, bodies=((0,), (1,), (2,), (3,)), species=(0, 0, 1, 1)),
         Structure(radial="central", **TWO),
         Structure(radial="pairwise", curve=6, soft=True, degree=1, **TWO),
     ],

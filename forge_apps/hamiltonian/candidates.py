@@ -1,13 +1,15 @@
 """The structures that the search may try, each with the next larger ones."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
 
 from forge.heads.hamiltonian.structured.design import Structure
+from forge.heads.hamiltonian.structured.friction import SPEED_POWERS
+from forge.heads.hamiltonian.structured.head import StructuredHead
 from forge.heads.hamiltonian.structured.radial import links_of
 from forge.heads.hamiltonian.structured.series import terms_up_to
 from forge_apps.hamiltonian.motion import Motion
@@ -15,7 +17,7 @@ from forge_apps.hamiltonian.motion import Motion
 MOST_TERMS = 300
 DEGREES, HARMONICS = (1, 2, 3, 4, 6), (1, 2, 3, 4, 6, 8, 12, 16)
 SMOOTH_DEGREES = {1: (10, 15, 22, 32, 46), 2: (9, 13, 18, 24, 31), 3: (8, 10, 13), 4: (8,)}
-CURVES = (3, 5, 8, 12, 17, 24, 34)
+CURVES, COUPLINGS = (3, 5, 8, 12, 17, 24, 34), (2, 3, 4, 6, 8)
 MOST_MATRIX_COORDINATES, MOST_DISTINCT_BODIES = 4, 8
 Bodies = tuple[tuple[int, ...], ...]
 
@@ -23,6 +25,10 @@ Bodies = tuple[tuple[int, ...], ...]
 def _terms(degree: int, dim: int, periodic: tuple[int, ...]) -> int:
     """Counted only as far as the limit."""
     return sum(1 for _ in islice(terms_up_to(degree, dim, periodic), MOST_TERMS + 1))
+
+
+def size_of(motion: Motion, structure: Structure) -> int:
+    return StructuredHead(motion.dim, structure, motion.layout.frame).size
 
 
 def _groupings(motion: Motion) -> list[tuple[Bodies, tuple[int, ...]]]:
@@ -89,6 +95,8 @@ def inertias(motion: Motion, structure: Structure) -> list[Structure]:
 def larger(motion: Motion, structure: Structure) -> list[Structure]:
     """The same kind of potential with more terms, the smallest first."""
     dim = motion.dim
+    if structure.coupling:
+        return _more_coupled(structure)
     if structure.radial:
         kinds = len({*links_of(structure).values()})
         return [replace(structure, curve=size) for size in CURVES if structure.curve < size <= MOST_TERMS / kinds]
@@ -111,6 +119,20 @@ def _smoother(motion: Motion, structure: Structure) -> list[Structure]:
     degrees = [degree for degree in SMOOTH_DEGREES.get(motion.dim, ()) if degree > structure.smooth]
     affordable = [one for one in degrees if math.comb(one + motion.dim, one) <= len(motion.parts[0]) * motion.dim / 4]
     return [replace(structure, degree=0, smooth=degree) for degree in affordable]
+
+
+def frictions(structure: Structure, allowed: Collection[str]) -> list[Structure]:
+    """With each further kind of friction, and then with all of them, as kinds can make up for each other."""
+    kinds = [kind for kind in SPEED_POWERS if kind in allowed]
+    mixes = [tuple(one for one in kinds if one in (*structure.friction, kind)) for kind in kinds]
+    mixes += [tuple(kinds)] * bool(structure.friction)
+    return [replace(structure, friction=mix, dropped=()) for mix in dict.fromkeys(mixes) if mix != structure.friction]
+
+
+def _more_coupled(structure: Structure) -> list[Structure]:
+    links = len(links_of(structure))
+    degrees = [one for one in COUPLINGS if one > structure.coupling and math.comb(links + one, one) <= MOST_TERMS]
+    return [replace(structure, curve=0, soft=False, coupling=degree) for degree in degrees if links > 1]
 
 
 def perturbed(motion: Motion, structure: Structure) -> list[Structure]:
@@ -137,6 +159,14 @@ def families(motion: Motion, potential: str) -> Iterator[Structure]:
         generic = [Structure(periodic=periodic, degree=1) for periodic in _angle_sets(motion)]
     yield from generic + radial
     yield from (replace(base, curve=CURVES[0], soft=True) for base in radial)
+    # The bonds and angles of a molecule are no sum over pairs.
+    named = [base for base in radial if motion.source.bodies and base.radial == "pairwise"]
+    yield from (
+        one
+        for base in named
+        if base.species == named[0].species or not motion.source.symbols
+        for one in _more_coupled(base)[:1]
+    )
     # A uniform field, such as gravity on a spring, hides a radial potential unless both are fitted at once.
     yield from (replace(base, degree=1) for base in radial if not motion.source.symbols)
     # A uniform field alone says nothing of the masses.
@@ -151,7 +181,10 @@ def describe(structure: Structure, names: list[str]) -> str:
         shape = f"curve of {structure.curve} terms" + " with a soft core" * structure.soft
         many, unlike = len(structure.bodies) > 1, len({*structure.species}) > 1
         among = f" for {len(structure.bodies)} {'unlike' if unlike else 'like'} bodies" * many
-        parts.append(f"{structure.radial} {shape if structure.curve else 'power law'}{among}")
+        words = f"{structure.radial} {shape if structure.curve else 'power law'}"
+        parts.append(
+            (f"series of degree {structure.coupling} in all distances" if structure.coupling else words) + among
+        )
     if structure.degree:
         angles = ", ".join(names[index] for index in structure.periodic)
         series = f"series of degree {structure.degree}, periodic in {angles}" if angles else None

@@ -32,7 +32,8 @@ class Chart:
     """The coordinates are the `free` columns times their `factors`, which turn degrees to radians, then the arms.
 
     columns: the names of the positions, and then of their velocities or momenta.
-    resting: every position column's value, for those that are constant.
+    resting: the value of each position column that is constant.
+    rails: a column, another that it follows along a straight line, and the slope. `resting` is the intercept.
     slack: how far from the constraints each column may be, in a state that obeys them.
     """
 
@@ -41,7 +42,8 @@ class Chart:
     factors: tuple[float, ...]
     resting: tuple[float, ...]
     slack: tuple[float, ...]
-    arms: tuple[Arm, ...] = ()
+    arms: tuple[Arm, ...]
+    rails: tuple[tuple[int, int, float], ...]
 
     @property
     def dim(self) -> int:
@@ -77,6 +79,8 @@ class Chart:
         values = np.zeros((*both.shape[:-1], len(self.resting)))
         values[0] = self.resting
         values[..., list(self.free)] = both[..., : len(self.free)] / self.factors
+        for column, leader, slope in self.rails:
+            values[..., column] += slope * values[..., leader]
         for index, arm in enumerate(self.arms, len(self.free)):
             offset = arm.length * np.exp(1j * (both[0, ..., index] + arm.rest))
             point = np.stack([offset + complex(*arm.pivot), 1j * offset * both[1, ..., index]])

@@ -1,4 +1,4 @@
-"""Finding constant columns and rigid arms."""
+"""Finding constant columns, straight lines and rigid arms."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from forge_apps.hamiltonian.recording import Recording, Source, evenly
 from forge_apps.hamiltonian.smoothing import noise_level
 
 CIRCLE_ROWS = 8192
-SLACK = 0.02
+SLACK, STILL = 0.02, 1.4
 
 
 def _circle(points: np.ndarray) -> tuple[complex, float]:
@@ -60,11 +60,27 @@ def _arms(source: Source, rows: Recording, noise: np.ndarray, moving: list[int],
     return arms
 
 
+def _rails(source: Source, rows: Recording, noise: np.ndarray, columns: list[int]) -> list[tuple[int, int, float]]:
+    """One body's motion along a slanted line. Between bodies, such a line is only their centre of mass at rest."""
+    if source.dim > 3 or len(source.bodies) > 1 or len(columns) < 2:
+        return []
+    values = evenly(rows.values, CIRCLE_ROWS)
+    leader, rails = max(columns, key=lambda index: values[:, index].std()), []
+    for column in (index for index in columns if index != leader):
+        slope = np.cov(values[:, leader], values[:, column])[0, 1] / (
+            values[:, leader].var(ddof=1) - noise[leader] ** 2
+        )
+        scatter = (values[:, column] - slope * values[:, leader]).std()
+        if scatter <= STILL * np.hypot(noise[column], slope * noise[leader]) + 1e-12 * values[:, column].std():
+            rails.append((column, leader, float(slope)))
+    return rails
+
+
 def find_chart(source: Source, rows: Recording, angles: dict[int, float]) -> Chart:
     """From the training rows. `angles` gives the period of each column that is one."""
     dim, noise, spread = source.dim, noise_level(rows), rows.values.std(0)
     resting = np.median(rows.values[:, :dim], axis=0)
-    still = spread[:dim] <= 1.4 * noise[:dim] + 1e-13 * (spread[:dim].max() + np.abs(resting))
+    still = spread[:dim] <= STILL * noise[:dim] + 1e-13 * (spread[:dim].max() + np.abs(resting))
     if still.all():
         raise InputError(
             f"Nothing moves in the columns {', '.join(source.columns[:dim])}, beyond their noise. Check that they "
@@ -72,10 +88,16 @@ def find_chart(source: Source, rows: Recording, angles: dict[int, float]) -> Cha
         )
     # Forces between atoms are wanted in every direction, even where the data has only one.
     moving = [index for index in range(dim) if source.symbols or not still[index]]
-    arms = [] if source.symbols else _arms(source, rows, noise, moving, angles)
-    free = [index for index in moving if all(index not in arm.columns for arm in arms)]
     for index in sorted({*range(dim)} - {*moving}):
         source.notes.append(f"Constraint: {source.columns[index]} is constant, at {resting[index]:.6g}.")
+    rails = _rails(source, rows, noise, [index for index in moving if index not in angles])
+    for column, leader, slope in rails:
+        resting[column] = np.mean(rows.values[:, column] - slope * rows.values[:, leader])
+        line = f"{source.columns[column]} = {resting[column]:.6g} {slope:+.6g}·{source.columns[leader]}"
+        source.notes.append(f"Constraint: the motion is along the line {line}.")
+        moving.remove(column)
+    arms = [] if source.symbols or rails else _arms(source, rows, noise, moving, angles)
+    free = [index for index in moving if all(index not in arm.columns for arm in arms)]
     for arm in arms:
         names = [
             "({}, {})".format(*(source.columns[index] for index in pair)) for pair in (arm.columns, arm.parent) if pair
@@ -88,4 +110,6 @@ def find_chart(source: Source, rows: Recording, angles: dict[int, float]) -> Cha
     speeds = spread[dim:] if len(spread) > dim else np.diff(rows.values, axis=0)[rows.unbroken].std(0) / rows.interval
     slack = np.repeat([spread[:dim].max(), speeds.max()], dim) * SLACK + 6 * np.pad(noise, (0, 2 * dim - len(noise)))
     factors = [2 * np.pi / angles[index] if index in angles else 1.0 for index in free]
-    return Chart(tuple(source.columns), tuple(free), tuple(factors), tuple(resting), tuple(slack), tuple(arms))
+    return Chart(
+        tuple(source.columns), tuple(free), tuple(factors), tuple(resting), tuple(slack), tuple(arms), tuple(rails)
+    )

@@ -46,6 +46,8 @@ def settle(model: Dynamics, places: np.ndarray, iterations: int = ITERATIONS) ->
         force, hessian = _force_and_hessian(model, places, STEP)
         move = (np.linalg.pinv(hessian, FLAT, hermitian=True) @ force[..., None])[..., 0]
         places = places + move / np.maximum(1, 2 * np.linalg.norm(move, axis=1, keepdims=True))
+        if np.abs(move).max() < 1e-9:
+            break
     return places, (np.abs(force / usual).max(1) < 1e-6) & (np.abs(move).max(1) < 1e-4)
 
 
@@ -73,7 +75,7 @@ def find_equilibria(model: Dynamics, sample: np.ndarray) -> list[Equilibrium]:
     angles, middle = list(head.structure.periodic), np.median(sample, axis=0)
     if not head.potentials:
         return []
-    places, resting = settle(model, np.vstack([middle, sample[spread_out(sample, GUESSES)[0]]]))
+    places, resting = settle(model, np.vstack([middle, sample[spread_out(sample, min(GUESSES, 200 // model.dim))[0]]]))
     places[:, angles] = middle[angles] + wrapped((places - middle)[:, angles] * unit[angles]) / unit[angles]
     places = places[resting & model.region.surrounds(places, sample)]
     if not len(places):

@@ -131,9 +131,10 @@ def add_balances(found: Findings, balances: Sequence[Balance]) -> None:
 
 
 def add_search(found: Findings, search: Search) -> None:
+    names = search.motion.layout.chart.names
     rows: list[tuple[Any, ...]] = [
         (
-            search.words(trial.structure) + ", less some terms" * bool(trial.structure.dropped),
+            describe(trial.structure, names) + ", less some terms" * bool(trial.structure.dropped),
             trial.model.structured.size,
             int(trial.task.windows.count.max() * trial.task.windows.stride),
             trial.score.error,
@@ -155,7 +156,7 @@ def add_search(found: Findings, search: Search) -> None:
         kind = one.structure.radial, bool(one.structure.periodic), one.structure.inertia
         misfit = one.misfit if math.isfinite(one.misfit) else "negative mass"
         kinds.setdefault(
-            kind, (search.words(one.structure), one.size, misfit, "tried" if one.structure in tried else "rejected")
+            kind, (describe(one.structure, names), one.size, misfit, "tried" if one.structure in tried else "rejected")
         )
     caption = (
         "The one tried, or else the best, of each kind in a closed-form fit, by the relative error of its "

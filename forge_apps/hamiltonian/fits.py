@@ -1,22 +1,24 @@
 """The fits of a Hamiltonian run."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from forge.heads.hamiltonian.structured.design import Structure
-from forge.heads.hamiltonian.structured.head import StructuredHead
 from forge.registry import HAMILTONIAN_HEADS
 from forge.runs.session import Session
 from forge.training.fit import Fit
 from forge.training.settings import TrainSettings
+from forge_apps.hamiltonian.candidates import size_of
 from forge_apps.hamiltonian.layout import frozen
 from forge_apps.hamiltonian.model import Design
 from forge_apps.hamiltonian.motion import Motion
 from forge_apps.hamiltonian.outliers import acquitted, strays
-from forge_apps.hamiltonian.search import Search, Trial, row_budget
+from forge_apps.hamiltonian.search import Search
 from forge_apps.hamiltonian.settings import PAPER, HamiltonianSettings
 from forge_apps.hamiltonian.shooting import Shot, shoot
 from forge_apps.hamiltonian.stepping import SteppingTask
 from forge_apps.hamiltonian.task import ShootingTask
+from forge_apps.hamiltonian.trials import Trial, Trials, row_budget
 from forge_apps.hamiltonian.windows import Windows, cut_windows
 
 MOST_ROWS, WORK = 2**17, 2e7
@@ -40,14 +42,21 @@ class Result:
     shot: Shot | None = None
     search: Search | None = None
 
+    @cached_property
+    def misfit(self) -> float:
+        """The error of rollouts of one cycle, less the noise, as a share of the motion's size."""
+        windows = cut_windows(
+            self.motion, self.motion.training, self.motion.period, row_budget(self.motion, 40, 2e6, 4096)
+        )
+        return shoot(self.fit.model, self.motion, windows).score.excess ** 0.5
+
     @property
     def follows_data(self) -> bool:
-        return self.shot is not None and self.shot.score.excess < ASTRAY**2
+        return self.shot is not None and self.misfit < ASTRAY
 
 
 def _windows(motion: Motion, structure: Structure, length: int) -> Windows:
-    size = StructuredHead(motion.dim, structure, motion.layout.frame).size
-    return cut_windows(motion, motion.training, length, row_budget(motion, size, WORK, MOST_ROWS))
+    return cut_windows(motion, motion.training, length, row_budget(motion, size_of(motion, structure), WORK, MOST_ROWS))
 
 
 def closed_form_task(motion: Motion, design: Design, length: int) -> ShootingTask:
@@ -80,10 +89,10 @@ def train_main(session: Session[HamiltonianSettings], task: ShootingTask | Stepp
         fit = session.fit("main", task)
         return Result(motion, fit, described["window"], motion.period, task.shot(fit.model))
     for attempt in range(SEARCHES):
-        search = Search(session, motion, design, "try" if not attempt else f"retry{attempt}")
+        search = Search(Trials(session, motion, design, f"retry{attempt}" if attempt else "try"))
         best = search.run()
         motion, misled = _without_strays(motion, best)
-        if not misled:
+        if not misled or session.settings.single_fit:
             break
     windows = _windows(motion, best.structure, best.length)
     windows = replace(windows, starts=shoot(best.model, motion, windows).starts)

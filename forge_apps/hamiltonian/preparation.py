@@ -98,6 +98,8 @@ def _expected_masses(
     if settings.masses and any(arm.parent for arm in chart.arms):
         raise InputError("--masses does not go with arms that hang from other bodies. Leave it out: it is fitted.")
     masses = masses.repeat(source.dim // len(masses))
+    for column, leader, slope in chart.rails:
+        masses[leader] += slope**2 * masses[column]
     masses = np.array([*masses[list(chart.free)], *(masses[arm.columns[0]] * arm.length**2 for arm in chart.arms)])
     return masses * np.abs(rates.gain) ** (source.momenta and not settings.masses), 3 * anchor
 

@@ -22,13 +22,17 @@ class Profile(NamedTuple):
 
 @torch.no_grad()
 def radial_profiles(model: Dynamics, distances: np.ndarray) -> list[Profile]:
-    """One for each kind of link, over the range of the scaled `distances` [rows, links] that the data has."""
+    """One for each kind of link, over the range of the scaled `distances` [rows, links] that the data has.
+
+    The other distances are held at their medians.
+    """
     radial, frame, profiles = model.structured.radial, model.layout.frame, []
     assert radial
     for name, members in zip(link_names(model), radial.to_kinds.T.bool().cpu().numpy(), strict=True):
         grid, link = np.linspace(distances[:, members].min(), distances[:, members].max(), POINTS), members.argmax()
-        squares = np.tile(grid[:, None] ** 2, len(members))
-        potential = radial.along_links(torch.tensor(squares).to(model.gain))[:, link].cpu().numpy() * frame.energy
+        squares = np.tile(np.median(distances, axis=0) ** 2, (POINTS, 1))
+        squares[:, link] = grid**2
+        potential = radial.along_links(torch.tensor(squares).to(model.gain)).sum(1).cpu().numpy() * frame.energy
         force = -radial.tension(np)(squares)[:, link] * grid * (frame.energy / frame.length)
         profiles.append(Profile(f"distance, {name}", grid * frame.length, potential - potential[POINTS // 2], force))
     return profiles

@@ -35,7 +35,7 @@ class Region(nn.Module):
         self.turn_rates = [structured.frame.unit[index] for index in self.angles] if structured else []
         self.squares = structured.radial.squares if structured and structured.radial else None
         self.boxed = structure.radial != "pairwise" or structure.degree > 1
-        self.is_generic, self.has_curve = bool(structure.smooth), bool(structure.curve)
+        self.is_generic, self.has_curve = bool(structure.smooth), bool(structure.curve or structure.coupling)
         self.has_holes = self.is_generic or structure.degree > 2
         places = head.dim + len(self.angles)
         size = (places + head.dim) * self.boxed

@@ -29,7 +29,7 @@ from forge_apps.hamiltonian.settings import HamiltonianSettings
 
 # A forecast counts as good while its error, less the noise, is below this share of the naive forecast's.
 GOOD_FORECAST = 0.15
-WANDERING_ENERGY = 0.1
+WANDERING_ENERGY, ROUGH = 0.1, 0.02
 LEARNED, MLP, NAIVE = "learned", "unconstrained MLP", "naive"
 
 
@@ -180,6 +180,8 @@ def conclude(session: Session[HamiltonianSettings], result: Result, baseline: Fi
     exports.write_states(session, result)
     exports.write_outliers(session, motion)
 
+    misfit = result.misfit if result.shot else 0.0
+    rough = misfit > ROUGH and not doubt
     share = "the held-out motion" if missed == count else f"{missed} of the {count} held-out trajectories"
     span = f"{steps:,} steps, or {learned.elapsed.max():.4g} units of time"
     verdict = f"This fit does not forecast {share}" + f" beyond about {holds_for:.2g} units of time" * bool(
@@ -188,6 +190,7 @@ def conclude(session: Session[HamiltonianSettings], result: Result, baseline: Fi
     summary = [
         f"The data is not Hamiltonian, as far as forge can find: {doubt}. " * bool(doubt)
         + f"{verdict}. " * bool(missed)
+        + f"The law is only a rough one: beyond the noise, it misses the data by {misfit:.0%} within a cycle. " * rough
         + f"Rolled out over {f'{count} held-out trajectories of up to' if count > 1 else 'the held-out'} {span}: "
         + f"{_describe(scores, count > 1)}.",
         f"A naive forecast, of no motion, has a position RMSE of {scores['baseline_position_rmse']:.2g}, "
@@ -198,7 +201,7 @@ def conclude(session: Session[HamiltonianSettings], result: Result, baseline: Fi
             "A thermostat, a drive, a magnetic force, rows too far apart or a missing coordinate can cause that."
         )
     metrics = {"head": session.settings.head, "forecast_steps": steps, "missed_trajectories": missed} | scores
-    metrics |= {"hamiltonian": not doubt} if result.shot else {}
+    metrics |= {"hamiltonian": not doubt, "misfit": misfit} if result.shot else {}
     if baseline:
         rival = _scores(motion, forecasts[MLP])
         metrics |= {f"mlp_{name}": value for name, value in rival.items()}

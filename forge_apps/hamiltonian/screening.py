@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from forge.heads.hamiltonian.structured.design import Structure
 from forge.heads.hamiltonian.structured.head import StructuredHead
 from forge.heads.hamiltonian.structured.solve import misfit, solve
-from forge_apps.hamiltonian.candidates import families, larger
+from forge_apps.hamiltonian.candidates import families, larger, size_of
 from forge_apps.hamiltonian.motion import Motion
 
 ROWS = 1536
@@ -24,6 +24,7 @@ class Screened:
     structure: Structure
     size: int
     misfit: float
+    noise: float
 
 
 def _outclassed(structure: Structure, known: list[Screened]) -> bool:
@@ -49,7 +50,7 @@ def screen(motion: Motion, potential: str) -> list[list[Screened]]:
     waiting: list[tuple[int, int, Structure]] = []
 
     def add(index: int, structure: Structure) -> None:
-        heappush(waiting, (StructuredHead(motion.dim, structure, motion.layout.frame).size, index, structure))
+        heappush(waiting, (size_of(motion, structure), index, structure))
 
     for index, base in enumerate(families(motion, potential)):
         ladders.append([])
@@ -63,7 +64,7 @@ def screen(motion: Motion, potential: str) -> list[list[Screened]]:
         # Friction is fitted too, as it could hide the differences between potentials.
         head = StructuredHead(motion.dim, replace(structure, friction=("viscous", "quadratic")), motion.layout.frame)
         solve(head, fitted)
-        ladder.append(Screened(structure, size, misfit(head, aside)))
+        ladder.append(Screened(structure, size, misfit(head, aside), noise))
         if ladder[-1].misfit <= 1.15 * noise + RESOLUTION:
             room = min(room, size + 2)  # Nothing much larger can be told from this one here.
         errors = [one.misfit for one in ladder]
@@ -76,9 +77,20 @@ def screen(motion: Motion, potential: str) -> list[list[Screened]]:
 
 
 def shortlist(ladders: list[list[Screened]]) -> list[Screened]:
-    """Those that no smaller one matches and that come near the best, the smallest first."""
+    """Those that no smaller one matches and that come near the best, the smallest first.
+
+    After that one come its peers: others no larger, which the noise in the accelerations may have kept behind.
+    """
+    known = sorted((one for ladder in ladders for one in ladder), key=lambda one: one.size)
     front: list[Screened] = []
-    for one in sorted((one for ladder in ladders for one in ladder), key=lambda one: one.size):
+    for one in known:
         if not front or one.misfit < WORTH * front[-1].misfit:
-            front = [other for other in front if other.size < one.size or other.misfit < RIVAL * one.misfit] + [one]
-    return [one for one in front if one.misfit <= RIVAL * front[-1].misfit][-SHORTLIST:]
+            front.append(one)
+    first, *rest = [one for one in front if one.misfit <= RIVAL * front[-1].misfit][-SHORTLIST:]
+    near = [one for one in known if one.size <= first.size and one.misfit < first.misfit + one.noise and one != first]
+    bests = [
+        min(own, key=lambda one: (round(one.misfit / one.noise), one.size))
+        for ladder in ladders
+        if (own := [one for one in ladder if one in near])
+    ]
+    return [first, *sorted(bests, key=lambda one: (one.size, one.misfit))[: SHORTLIST - 1], *rest]

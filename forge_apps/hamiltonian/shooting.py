@@ -35,6 +35,10 @@ class Score(NamedTuple):
     white: float
     values: float
 
+    def pooled(self, other: "Score") -> "Score":
+        squares = np.average(np.square([self[:2], other[:2]]), axis=0, weights=[self.values, other.values])
+        return Score(squares[0] ** 0.5, squares[1] ** 0.5, self.values + other.values)
+
     @property
     def excess(self) -> float:
         """The mean square that is surely not noise, which is all that a better model could remove."""

@@ -70,6 +70,8 @@ def without(model: Dynamics, labels: list[str]) -> Structure:
         structure = replace(
             structure, inertia_degree=max(term.degree for label, (*_, term) in entries if label not in labels)
         )
+        if model.dim == 1 and not structure.inertia_degree:
+            return replace(structure, inertia="fixed")
     return structure
 
 

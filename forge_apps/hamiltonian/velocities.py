@@ -40,7 +40,9 @@ def _compare(rows: Recording, noise: np.ndarray, width: int, degree: int, moving
     central = fit.gains[1] <= np.median(fit.gains[1]) * 1.2
     slopes, gains = fit.estimates[1, central, :dim][:, moving], np.sqrt(np.square(fit.gains[:, central]).mean(1))
     design = fit.estimates[:2, central, dim:][..., moving].T
-    inverse = np.linalg.pinv(design.mT @ design / (size := np.square(design).sum(1, keepdims=True) + 1e-300)) / size.mT
+    size = np.square(design).sum(1, keepdims=True) + 1e-200
+    scale = np.sqrt(size) * np.sqrt(size).mT
+    inverse = np.linalg.pinv(design.mT @ design / scale, 1e-10) / scale
     factors = (inverse @ (design.mT @ slopes.T[..., None]))[..., 0]
     left = np.square(slopes.T - (design @ factors[..., None])[..., 0]).mean(1)
     # Overlapping fits share their noise, and noise in the columns shrinks their factor.

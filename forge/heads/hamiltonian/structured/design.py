@@ -21,6 +21,7 @@ class Structure:
     smooth: the degree of a potential of no special form; 0 for none.
     radial: whether there is a potential of the distance to a centre, or between bodies.
     curve: the terms of that potential, or 0 for a power law. A `soft` one is smooth at distance 0.
+    coupling: the degree of one series in all the distances, which then stands in for those of each.
     bodies: each body's coordinates. Bodies of one `species` share their mass and their potentials.
     inertia: masses in known ratios, or fitted ones, or a matrix that is a series of `inertia_degree`.
     linked: whether that matrix is the one of a chain of arms, where M[i, j] varies only with θᵢ − θⱼ.
@@ -33,6 +34,7 @@ class Structure:
     radial: Literal["central", "pairwise"] | None = None
     curve: int = 0
     soft: bool = False
+    coupling: int = 0
     bodies: tuple[tuple[int, ...], ...] = ()
     species: tuple[int, ...] = ()
     inertia: Literal["fixed", "diagonal", "matrix"] = "fixed"

@@ -12,7 +12,7 @@ from forge.heads.hamiltonian.adaptive import Field, trace
 from forge.heads.hamiltonian.structured.design import Array, Frame, Structure
 from forge.heads.hamiltonian.structured.friction import CREEP, Friction
 from forge.heads.hamiltonian.structured.inertia import Masses, MassMatrix
-from forge.heads.hamiltonian.structured.radial import PowerLaw, RadialCurve
+from forge.heads.hamiltonian.structured.radial import CoupledDistances, PowerLaw, RadialCurve
 from forge.heads.hamiltonian.structured.series import SeriesPotential
 from forge.heads.hamiltonian.structured.smooth import SmoothPotential
 
@@ -30,7 +30,8 @@ class StructuredHead(HamiltonianHead):
         self.inertia = (MassMatrix if structure.inertia == "matrix" else Masses)(structure, frame)
         self.series = SeriesPotential(structure, frame) if structure.degree else None
         self.smooth = SmoothPotential(dim, structure.smooth) if structure.smooth else None
-        self.radial = (RadialCurve if structure.curve else PowerLaw)(structure, frame) if structure.radial else None
+        radial = CoupledDistances if structure.coupling else RadialCurve if structure.curve else PowerLaw
+        self.radial = radial(structure, frame) if structure.radial else None
         self.friction = Friction(structure, frame) if structure.friction else None
         self.potentials = [term for term in (self.series, self.smooth, self.radial) if term]
 

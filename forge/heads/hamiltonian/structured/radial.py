@@ -18,6 +18,7 @@ from forge.heads.hamiltonian.structured.design import (
     add_constants,
     arrays,
 )
+from forge.heads.hamiltonian.structured.series import Basis, terms_up_to
 
 FIRST_EXPONENTS = (-7.0, -2.0, 1.0, 4.0)
 EDGE = 1 - 1e-12  # The slope of arccos is infinite at 1.
@@ -91,6 +92,7 @@ class RadialPotential(Potential):
             self.middle[members], self.reach[members] = (low + high) / 2, ((high - low) / 2).clamp_min(1e-3)
 
     def along_links(self, squares: Tensor) -> Tensor:
+        """Parts [rows, any] whose sum is V."""
         raise NotImplementedError
 
     def tension(self, xp: Any) -> Callable[[Array], Array]:
@@ -169,3 +171,22 @@ class RadialCurve(RadialPotential):
             return (xp.cos(angles[..., None] * orders) * weights).sum(-1) / squares
 
         return evaluate
+
+
+class CoupledDistances(RadialPotential):
+    """V is a polynomial in the logarithms of all the distances, as the bonds and angles of a molecule need."""
+
+    def __init__(self, structure: Structure, frame: Frame) -> None:
+        super().__init__(structure, frame)
+        count = len(self.links)
+        terms, plain = list(terms_up_to(structure.coupling, count, ()))[1:], Frame((0,) * count, (1,) * count, ())
+        self.values, self.slopes = Basis(terms, plain, True, False), Basis(terms, plain, False, True)
+        self.coefficients = nn.Parameter(torch.zeros(len(terms), dtype=torch.float64))
+
+    def along_links(self, squares: Tensor) -> Tensor:
+        return self.values.features(torch)((squares.log() - self.middle) / self.reach) * self.coefficients
+
+    def tension(self, xp: Any) -> Callable[[Array], Array]:
+        features, weights = self.slopes.features(xp), 2 * self.slopes.maps[:, 1:] @ self.coefficients / self.reach
+        weights, middle, reach = arrays(xp, weights, self.middle, self.reach)
+        return lambda squares: features((xp.log(squares) - middle) / reach) @ weights / squares
