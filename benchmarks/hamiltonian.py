@@ -17,7 +17,7 @@ from common import SHARED_DATA, measure, spread, timed
 from scipy.integrate import solve_ivp
 
 import forge
-from forge_apps.hamiltonian.systems import DT, SYSTEMS, TRAIN_COUNT, simulate_source
+from forge_apps.hamiltonian.reading.systems import DT, SYSTEMS, TRAIN_COUNT, simulate_source
 
 DATA = SHARED_DATA / "trajectories"
 PEERS = ("hnn", "strupnet", "pysindy")
@@ -185,7 +185,7 @@ def lif(folder: Path, names: list[str]) -> None:
     import ase.io
     from ase.vibrations import Vibrations
 
-    from forge_apps.hamiltonian.atoms import WAVENUMBERS
+    from forge_apps.hamiltonian.reading.atoms import WAVENUMBERS
 
     run, _ = train(folder, "--data", DATA / "lif_nve.xyz", "--dt", LIF_STEP)
     model, start = forge.load(run), np.loadtxt(run.path / "states.csv", delimiter=",", skiprows=1)[0, 2:]

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 import forge
 from forge.tables import read_table
 from forge_apps.hamiltonian import settings
-from forge_apps.hamiltonian.systems import SYSTEMS, simulate_source
+from forge_apps.hamiltonian.reading.systems import SYSTEMS, simulate_source
 
 KEPLER = SYSTEMS["kepler"]
 
@@ -168,7 +168,7 @@ def test_rows_after_validate_from_only_score():
 
 @pytest.mark.usefixtures("no_report")
 def test_a_search_that_is_interrupted_resumes_to_the_same_model(monkeypatch):
-    from forge_apps.hamiltonian.task import ShootingTask
+    from forge_apps.hamiltonian.fitting.task import ShootingTask
 
     t = np.arange(400) * 0.1
     save("t,x", t, np.exp(-0.02 * t) * np.cos(t) + noise(400, 0.01))

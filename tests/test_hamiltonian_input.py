@@ -56,12 +56,19 @@ def test_a_long_pause_starts_a_new_trajectory():
     assert run.metrics["worst_position_rmse"] < 1e-6
 
 
-@pytest.mark.parametrize(("step", "form"), [(1 / 30, ".3f"), (1 / 29.97, ".3f"), (0.0123, ".3g")])
+@pytest.mark.parametrize(("step", "form"), [(1 / 30, ".3f"), (1 / 29.97, ".3f"), (1 / 60, ".2f"), (0.0123, ".3g")])
 def test_rounded_times_give_back_their_grid(step, form):
     t = np.arange(1500) * step
     run = learn("x", save("t,x", [float(f"{time:{form}}") for time in t], simulate(swing, [1, 0], t)[:, 0]))
     assert stiffness(run) == pytest.approx(9.81, rel=1e-6)
     assert "even grid" in said(run)
+
+
+def test_one_missing_row_is_not_taken_for_rounding():
+    rows = np.delete(np.column_stack([np.arange(600) / 100, simulate(swing, [1, 0], np.arange(600) / 100)]), 200, 0)
+    run = learn("x", save("t,x,v", rows))
+    assert stiffness(run) == pytest.approx(9.81, rel=1e-8)
+    assert "1 gaps" in said(run)
 
 
 def test_uneven_times_that_are_rounded_stay_uneven():
@@ -261,6 +268,7 @@ def test_ases_own_dynamics_give_back_its_potential():
     [
         (lambda lines: [*lines[:50], lines[60], *lines[50:]], OSCILLATOR, "line 52: the time 0.98 is earlier"),
         (lambda lines: lines + lines[-1:] * 3, OSCILLATOR, "line 602: the time 11.98 repeats"),
+        (lambda lines: [lines[0], *(f"{n - (n > 50)},{n % 7},0" for n in range(99))], OSCILLATOR, "time 50 repeats"),
         (lambda lines: lines[:10], OSCILLATOR, "too few complete rows"),
         (lambda lines: [lines[0], *(f"{n},1,0" for n in range(99))], OSCILLATOR, "Nothing moves"),
         (list, [*OSCILLATOR, "--validate-from", 100], "run from 0 to 11.98"),

@@ -10,7 +10,7 @@ from forge.heads.hamiltonian.integrators import GaussLegendre, Leapfrog
 from forge.heads.hamiltonian.structured.design import Frame, Kinematics, Structure
 from forge.heads.hamiltonian.structured.head import StructuredHead
 from forge.jacobians import row_jacobians
-from forge_apps.hamiltonian.systems import SYSTEMS
+from forge_apps.hamiltonian.reading.systems import SYSTEMS
 
 START = torch.tensor([1.0, -0.4, 0.5, 0.3], dtype=torch.float64)
 SYMPLECTIC = torch.tensor(np.kron([[0, 1], [-1, 0]], np.eye(2)))

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from forge.runs.saved import SavedModel
     from forge.runs.session import Session
     from forge.training.extras import Extras
+    from forge_apps.hamiltonian.fitting.stepping import SteppingTask
+    from forge_apps.hamiltonian.fitting.task import ShootingTask
     from forge_apps.hamiltonian.model import Dynamics
-    from forge_apps.hamiltonian.stepping import SteppingTask
-    from forge_apps.hamiltonian.task import ShootingTask
 
 
 class HamiltonianApp(App[HamiltonianSettings]):
@@ -30,16 +30,16 @@ class HamiltonianApp(App[HamiltonianSettings]):
         return "default" if head in (None, AUTO) else "paper"
 
     def task(self, settings: HamiltonianSettings, extras: Extras) -> ShootingTask | SteppingTask:
-        from forge_apps.hamiltonian.candidates import families
-        from forge_apps.hamiltonian.fits import closed_form_task
+        from forge_apps.hamiltonian.fitting.candidates import families
+        from forge_apps.hamiltonian.fitting.fits import closed_form_task
+        from forge_apps.hamiltonian.fitting.stepping import SteppingTask
         from forge_apps.hamiltonian.model import Design
-        from forge_apps.hamiltonian.preparation import prepare_motion
-        from forge_apps.hamiltonian.reader import read_source
-        from forge_apps.hamiltonian.stepping import SteppingTask
+        from forge_apps.hamiltonian.preparing.preparation import prepare_motion
+        from forge_apps.hamiltonian.reading.reader import read_source
 
         head = extras.head_factory(HAMILTONIAN_HEADS, settings.head)
         if settings.system:
-            from forge_apps.hamiltonian.systems import simulate_source
+            from forge_apps.hamiltonian.reading.systems import simulate_source
 
             source = simulate_source(settings.system, settings.split_seed or 0, settings.noise)
         else:
@@ -53,8 +53,8 @@ class HamiltonianApp(App[HamiltonianSettings]):
         return closed_form_task(motion, Design(AUTO, head, settings, simplest), motion.period)
 
     def train(self, session: Session[HamiltonianSettings], task: ShootingTask | SteppingTask) -> Outcome:
-        from forge_apps.hamiltonian.fits import train_baseline, train_main
-        from forge_apps.hamiltonian.report import conclude
+        from forge_apps.hamiltonian.fitting.fits import train_baseline, train_main
+        from forge_apps.hamiltonian.reporting.report import conclude
 
         result = train_main(session, task)
         return conclude(session, result, train_baseline(session, result.motion) if session.settings.compare else None)

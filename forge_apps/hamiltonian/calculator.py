@@ -8,8 +8,8 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, all_changes
 
 from forge.errors import InputError
-from forge_apps.hamiltonian.atoms import ELECTRONVOLTS
 from forge_apps.hamiltonian.model import Dynamics
+from forge_apps.hamiltonian.reading.atoms import ELECTRONVOLTS
 
 
 class ForgeCalculator(Calculator):

@@ -1,0 +1,1 @@
+"""The search for a structure, and the fits."""

@@ -1,0 +1,1 @@
+"""What can be learned of the rows before there is a model."""

@@ -1,0 +1,1 @@
+"""Files and built-in systems, as rows of motion."""

@@ -1,0 +1,1 @@
+"""Scoring a fit, and reading the physics off it."""
