@@ -137,8 +137,10 @@ def invented(folder: Path, names: list[str]) -> None:
         np.savetxt(folder / "law.csv", rows, delimiter=",", header="run,t,{},{}".format(*columns), comments="")
         options = "--time", "t", "--trajectory", "run", "--positions", columns[0], "--velocities", columns[1]
         run, _ = train(folder, "--data", folder / "law.csv", *options)
-        errors = np.linalg.norm(forge.load(run).rollout(truth[:, 0], DT, 500) - truth, axis=2)[:, -1]
-        print(f"  state error: {spread(np.nan_to_num(errors, nan=np.inf))}", flush=True)
+        forecasts = (model := forge.load(run)).rollout(truth[:, 0], DT, 500)
+        errors, left = np.linalg.norm(forecasts - truth, axis=2)[:, -1], model.outside(forecasts).any(1)
+        print(f"  state error: {spread(np.nan_to_num(errors, nan=np.inf))}")
+        print(f"  {left.sum()} are named as leaving the region; the worst other: {errors[~left].max():.2g}", flush=True)
 
 
 def mercury(folder: Path, names: list[str]) -> None:
