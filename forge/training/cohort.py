@@ -63,15 +63,13 @@ class Cohort:
     def differentiate(self) -> list[bool]:
         """Find the loss and its gradient at the present step, and say whose loss is finite."""
         self.objective.draw(self.lead.step, self.lead.horizon)
-        with torch.enable_grad():
-            total, terms = self.objective.loss()
-            self.gradient = self.objective.gradient(total)
-        self.loss, self.terms = total.detach(), {name: term.detach() for name, term in terms.items()}
+        self.loss, self.terms, self.gradient = self.objective.differentiate()
         return torch.isfinite(self.loss).tolist()
 
     def readings(self) -> list[Metrics]:
         """For each member, the losses and norms that `differentiate` last found."""
-        columns = {"loss": self.loss} | {f"{name}_loss": term for name, term in self.terms.items()}
+        terms = self.terms | self.objective.idle_terms()
+        columns = {"loss": self.loss} | {f"{name}_loss": term for name, term in terms.items()}
         columns |= {"weight_norm": self.weights.flat.norm(dim=1), "gradient_norm": self.gradient.norm(dim=1)}
         return [dict(zip(columns, row, strict=True)) for row in torch.stack(list(columns.values()), 1).tolist()]
 

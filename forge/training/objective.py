@@ -1,6 +1,7 @@
 """The weighted loss of each member, with its derivatives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from forge.registry import LOSSES
 from forge.training.batches import map_tensors, to_model
 from forge.training.devices import seed_torch
 from forge.training.extras import Extras
+from forge.training.replay import Replay
 from forge.training.schedules import algebra_weight
 from forge.training.settings import TrainSettings
 from forge.training.task import LeastSquaresTask, Task
@@ -58,6 +60,8 @@ class Objective:
         self._term_weights |= {name: each(one.get(name, 0.0) for one in asked) for name in self._extra_terms}
         self._extra_terms |= extras.losses
 
+        # What runs under `vmap` neither branches on values nor draws random numbers, so it can be replayed.
+        self._replay = Replay(weights.flat.device) if weights.flat.is_cuda and len(members) > 1 else None
         self._leaves: list[Tensor] = list(weights.parameters[0])
         if len(members) > 1:
             trained = {name: view.requires_grad_() for name, view in weights.split(weights.flat.data).items()}
@@ -70,7 +74,7 @@ class Objective:
         """Move on to the batch and the loss weights of `step`."""
         self._step = step
         self._algebra = algebra_weight(*self._algebra_ends, step, horizon)
-        seeds = [member.seed for member in self.members]
+        seeds = [member.seed for member in self.members] if self.task.seeded_batches else [0]
         drawn = {}
         for seed in dict.fromkeys(seeds):
             seed_torch(seed, step, self.weights.flat.device)
@@ -80,29 +84,56 @@ class Objective:
         batch = batches[0] if self._shared_batch else map_tensors(lambda *parts: torch.stack(parts), *batches)
         self.batch = to_model(self.model, batch)
 
-    def _member_terms(self, model: nn.Module, batch: Any) -> dict[str, Tensor]:
-        terms = self.task.losses(model, batch, self._axioms)
+    def _member_terms(self, axioms: Collection[str], model: nn.Module, batch: Any) -> dict[str, Tensor]:
+        terms = self.task.losses(model, batch, axioms)
         if clash := {*terms, *AXIOMS} & self._extra_terms.keys():
             raise InputError(f"There is a loss term {min(clash)!r} already. Give yours another name.")
         return terms | {name: term(model, batch) for name, term in self._extra_terms.items()}
 
-    def loss(self) -> tuple[Tensor, dict[str, Tensor]]:
-        """The weighted total and the unweighted terms, each [members], at the present weights."""
-        flat, settings = self.weights.flat, self.members[0]
-        # Step numbers below zero are free, so dropout's draws are independent of the batch's.
-        seed_torch(settings.seed, -3 - self._step, flat.device)
-        with torch.autocast(flat.device.type, torch.bfloat16, enabled=settings.precision == "mixed"):
+    def _terms(self, batch: Any, axioms: Collection[str]) -> dict[str, Tensor]:
+        flat, member_terms = self.weights.flat, partial(self._member_terms, axioms)
+        with torch.autocast(flat.device.type, torch.bfloat16, enabled=self.members[0].precision == "mixed"):
             if len(self.members) == 1:
-                terms = self._member_terms(self.model, self.batch)
+                terms = member_terms(self.model, batch)
             else:
-                applied = _Applied(self.model, self._member_terms).with_weights
-                terms = vmap(applied, (0, None if self._shared_batch else 0))(self._stacked, self.batch)
-        terms = {name: term.to(flat.dtype).reshape(len(flat)) for name, term in terms.items()}
-        total = torch.zeros_like(self._algebra)
+                applied = _Applied(self.model, member_terms).with_weights
+                terms = vmap(applied, (0, None if self._shared_batch else 0))(self._stacked, batch)
+        return {name: term.to(flat.dtype).reshape(len(flat)) for name, term in terms.items()}
+
+    def _weighted(self, batch: Any, algebra: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        terms = self._terms(batch, self._axioms)
+        total = torch.zeros_like(algebra)
         for name, term in terms.items():
             weight = self._term_weights.get(name, 1.0)
-            total = total + term * (weight * self._algebra if name in AXIOMS else weight)
+            total = total + term * (weight * algebra if name in AXIOMS else weight)
         return total, terms
+
+    def _seed_dropout(self) -> None:
+        # Step numbers below zero are free, so dropout's draws are independent of the batch's.
+        seed_torch(self.members[0].seed, -3 - self._step, self.weights.flat.device)
+
+    def loss(self) -> tuple[Tensor, dict[str, Tensor]]:
+        """The weighted total and the unweighted terms, each [members], at the present weights."""
+        self._seed_dropout()
+        return self._weighted(self.batch, self._algebra)
+
+    def differentiate(self) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+        """What `loss` gives, detached, and the gradient."""
+        self._seed_dropout()
+        inputs = self.batch, self._algebra
+        return self._replay(self._with_gradient, inputs) if self._replay else self._with_gradient(inputs)
+
+    def _with_gradient(self, inputs: tuple[Any, Tensor]) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+        with torch.enable_grad():
+            total, terms = self._weighted(*inputs)
+            return total.detach(), {name: term.detach() for name, term in terms.items()}, self.gradient(total)
+
+    @torch.no_grad()
+    def idle_terms(self) -> dict[str, Tensor]:
+        """The model's `logged_axioms` that have no weight, which an ablation watches all the same."""
+        idle = [name for name in getattr(self.model, "logged_axioms", ()) if name not in self._axioms]
+        terms = self._terms(self.batch, idle) if idle else {}
+        return {name: term for name, term in terms.items() if name in idle}
 
     def gradient(self, total: Tensor) -> Tensor:
         """[members, size]. Members share no weights, so the sum's gradient holds each one's own."""

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from time import perf_counter
@@ -102,7 +103,9 @@ class Trainer:
                     self._abandon(cohort, member)
                 break
             if lead.step % lead.settings.eval_every == 0 or lead.step in (lead.first_step, lead.horizon):
-                for fit, readings in zip(cohort.fits, cohort.readings(), strict=True):
+                with self._off_the_clock():
+                    all_readings = cohort.readings()
+                for fit, readings in zip(cohort.fits, all_readings, strict=True):
                     self._evaluate(cohort, fit, readings)
             self._charge(cohort)
             if recorder.snapshot_due(lead):
@@ -124,6 +127,13 @@ class Trainer:
             fit.seconds += (now - self._clock) / len(cohort.fits)
         self._clock = now
 
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """What only measures and logs is not training time."""
+        started = perf_counter()
+        yield
+        self._clock += perf_counter() - started
+
     def _abandon(self, cohort: Cohort, member: int) -> None:
         fit = cohort.fits[member]
         cohort.roll_back(member)
@@ -142,13 +152,12 @@ class Trainer:
                 fit.status = "stopped"
             elif fit.step >= fit.horizon:
                 fit.status = "finished"
-        started = perf_counter()
-        seconds = fit.seconds + (started - self._clock) / len(cohort.fits)
-        measured = self.task.measure(fit.model) | {name: f(fit.model) for name, f in self.extras.metrics.items()}
-        fit.history.append({"step": fit.step, "seconds": seconds} | readings | fit.evaluations[-1] | _numbers(measured))
-        fit.model.train()
-        self.recorder.logged(fit)
-        self._clock += perf_counter() - started
+        row = {"step": fit.step, "seconds": fit.seconds + (perf_counter() - self._clock) / len(cohort.fits)}
+        with self._off_the_clock():
+            measured = self.task.measure(fit.model) | {name: f(fit.model) for name, f in self.extras.metrics.items()}
+            fit.history.append(row | readings | fit.evaluations[-1] | _numbers(measured))
+            fit.model.train()
+            self.recorder.logged(fit)
 
 
 def _numbers(metrics: Metrics) -> Metrics:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, linear
 
 from forge.heads.base import Head
 
@@ -32,3 +32,9 @@ class TableHead(Head):
     def losses(self, cells: Cells, axioms: Collection[str]) -> dict[str, Tensor]:
         """Cross-entropy. A head with an algebra adds a term for each of `axioms`."""
         return {"task": cross_entropy(self(cells.left, cells.right), cells.result)}
+
+
+def pair_layer(layer: nn.Linear, fibers: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """`layer` on each pair's two fibers side by side. Its halves are applied once an element, not once a pair."""
+    on_left, on_right = layer.weight.chunk(2, dim=1)
+    return linear(fibers, on_left, layer.bias).index_select(0, left) + linear(fibers, on_right).index_select(0, right)

@@ -2,13 +2,12 @@
 
 import math
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from forge.algebra.elements import Fibers
 from forge.heads.base import mlp
-from forge.heads.group_table import TableHead
+from forge.heads.group_table import TableHead, pair_layer
 
 
 class MLPHead(TableHead):
@@ -22,9 +21,8 @@ class MLPHead(TableHead):
         half = (3 * dim + 2) / 2
         hidden = round(math.sqrt(half**2 + (3 * rank + 4) * dim**2 + 3 * dim) - half)
         self.fibers = Fibers(order, dim)
-        self.layers = mlp(2 * dim, hidden, hidden, dim, activation=nn.ReLU)
+        self.first, self.rest = nn.Linear(2 * dim, hidden), mlp(hidden, hidden, dim, activation=nn.ReLU)
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
         fibers = self.fibers()
-        pairs = torch.cat([fibers.index_select(0, left), fibers.index_select(0, right)], dim=-1)
-        return linear(self.layers(pairs), fibers)
+        return linear(self.rest(pair_layer(self.first, fibers, left, right).relu()), fibers)
