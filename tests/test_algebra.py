@@ -2,12 +2,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.autograd.functional import vjp
 from torch.testing import assert_close
 
 from forge.algebra import axioms
 from forge.algebra.product import BilinearProduct
 from forge.algebra.settings import AXIOMS
-from forge.heads.group_table import Cells
+from forge.heads.group_table import Cells, TableHead
 from forge.heads.group_table.bilinear import BilinearHead, PaperHead
 from forge.heads.group_table.mlp import MLPHead
 
@@ -54,19 +55,35 @@ def test_shared_projections_give_the_losses_as_the_paper_writes_them(kind):
     cells = Cells(*torch.randint(7, (4, 20)))
     mu, x, e = head.product, head.fibers(), head.identity()
     a, b, c, inverse = x[cells.left], x[cells.right], x[cells.third], head.inverse(x)
+    bc = mu(b, c)
 
     def gap(first, second):
         return (first - second).square().mean()
 
     expected = {
-        "task": torch.nn.functional.cross_entropy(mu(a, b) @ x.T * head.logit_scale, cells.result),
+        "task": torch.nn.functional.cross_entropy(mu(a, b) @ x.T * head.loss_scale, cells.result),
         "associativity": gap(mu(mu(a, b), c), mu(a, mu(b, c))),
         "identity": gap(mu(e, x), x) + gap(mu(x, e), x),
         "inverse": gap(mu(x, inverse), e) + gap(mu(inverse, x), e),
         "commutativity": gap(mu(a, b), mu(b, a)),
+        "cancellation": (gap(vjp(lambda c: mu(b, c), c, bc)[1], c) + gap(vjp(lambda b: mu(b, c), b, bc)[1], b)) / 2,
+        "closure": gap(mu(a, b), x[cells.result]) + gap(bc, x[(bc @ x.T).argmax(1)]) / 2,
+        "orthogonality": gap(x.T @ x / 7, torch.eye(6)) * 6,
     }
     assert_close(head.losses(cells, AXIOMS), expected, rtol=1e-10, atol=0)
     assert head.losses(cells, ()).keys() == {"task"}
+
+    elements = torch.arange(7)
+    assert_close(head.rows(elements[2:4], elements), TableHead.rows(head, elements[2:4], elements))
+
+    # Chains count as further triples, and with every element as a rival the sampled softmax adds one term.
+    p, pq, qr, r = chains = tuple(torch.randint(7, (4, 60)))
+    terms = head.losses(cells._replace(chains=chains, rivals=torch.arange(7)), ["associativity"])
+    assert_close(terms["associativity"], (expected["associativity"] + 3 * gap(mu(x[pq], x[r]), mu(x[p], x[qr]))) / 4)
+    logits = mu(a, b) @ x.T * head.loss_scale
+    assert_close(
+        terms["task"], -torch.cat([logits.gather(1, cells.result[:, None]), logits], 1).log_softmax(1)[:, 0].mean()
+    )
 
 
 def test_the_papers_model_and_its_mlp_have_the_papers_size():

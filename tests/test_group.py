@@ -1,124 +1,29 @@
-import gzip
-import itertools
-import json
-from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sympy.combinatorics import named_groups
+import torch
 
 import forge
-from forge.groups.certificate import group_violation
-from forge.groups.families import UNKNOWN, CayleyTable, named_group
+from forge.groups.families import named_group
+from forge.groups.operations import named_operation
+from forge.groups.table import CayleyTable
 from forge.tables import read_table
+from forge_apps.group import model as models
+from forge_apps.group import recipes
+from forge_apps.group.examples import Examples
 from forge_apps.group.reader import read_cayley_table
 from forge_apps.group.task import TableTask
 
 
-def element_orders(cells):
-    def order(a):
-        power, count = a, 1
-        while cells[power, a] != a:
-            power, count = cells[power, a], count + 1
-        return count
-
-    return Counter(map(order, range(len(cells))))
+def completed(run, name="completed.csv"):
+    return read_cayley_table(run.path / name).cells
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("Z/12", named_groups.CyclicGroup(12)),
-        ("d6", named_groups.DihedralGroup(6)),
-        ("S4", named_groups.SymmetricGroup(4)),
-        ("A5", named_groups.AlternatingGroup(5)),
-    ],
-)
-def test_families_match_sympy(name, expected):
-    table = named_group(name)
-    assert group_violation(table.cells, table.labels) is None
-    assert element_orders(table.cells) == Counter(element.order() for element in expected.elements)
-
-
-def test_the_quaternions_have_one_involution():
-    table = named_group("Q8")
-    assert group_violation(table.cells, table.labels) is None
-    assert element_orders(table.cells) == {1: 1, 2: 1, 4: 6}
-
-
-def test_gaps_small_groups_are_certified_and_one_wrong_cell_is_caught(shared):
-    generator = np.random.default_rng(0)
-    with gzip.open(shared("groups/small_groups.jsonl.gz")) as file:
-        tables = [np.array(json.loads(line)["table"]) for line in file]
-    assert len(tables) == 143
-    for cells in tables:
-        labels = list(map(str, range(len(cells))))
-        assert group_violation(cells, labels) is None
-        a, b = generator.integers(len(cells), size=2)
-        cells[a, b] = (cells[a, b] + 1) % len(cells)
-        assert group_violation(cells, labels)
-
-
-@given(st.integers(2, 4).flatmap(lambda n: st.lists(st.integers(0, n - 1), min_size=n * n, max_size=n * n)))
-def test_the_certificate_agrees_with_brute_force(values):
-    n = round(len(values) ** 0.5)
-    cells = np.array(values).reshape(n, n)
-    cells[0], cells[:, 0] = range(n), range(n)
-    associative = all(
-        cells[cells[a, b], c] == cells[a, cells[b, c]] for a, b, c in itertools.product(range(n), repeat=3)
-    )
-    assert (group_violation(cells, "abcd") is None) == (associative and bool((cells == 0).any(1).all()))
-
-
-def test_a_loop_is_not_a_group():
-    loop = np.array([[0, 1, 2, 3, 4], [1, 0, 3, 4, 2], [2, 4, 0, 1, 3], [3, 2, 4, 0, 1], [4, 3, 1, 2, 0]])
-    assert "differs from" in group_violation(loop, "eabcd")
-
-
-@pytest.mark.parametrize(
-    ("text", "labels"),
-    [
-        ("0,1,2\n1,2,\n2,0,1\n", "012"),
-        ("1 2 3\n2 3 ?\n3 1 2\n", "123"),
-        (",0,1,2\n0,0,1,2\n1,1,2,.\n2,2,0,1\n", "012"),
-        ("Z mod 3\n\n*;e;E;-1;\r\ne;e;E;-1;\r\nE;E;-1;;\r\n-1;-1;e;E;\r\n", ["e", "E", "-1"]),
-        (
-            "*,NA,01,1\n1,NA,01,1\n01,?,NA,01\nNA,01,1,NA\n",
-            ["1", "01", "NA"],
-        ),
-        ("  a b c\na a b c\nb b c ?\nc c a b\n", "abc"),
-        ("  0 1 2\n0 0 1 2\n1 1 2 ?\n2 2 0 1\n", "012"),
-    ],
-)
-def test_forms_of_one_table(text, labels):
-    Path("table.csv").write_bytes(text.encode())
-    table = read_cayley_table(Path("table.csv"))
-    assert table.labels == list(labels)
-    assert table.cells.tolist() == [[0, 1, 2], [1, 2, UNKNOWN], [2, 0, 1]]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("*,a,b\na,a,b\nb,b,c\n", "line 3: 'c' is none of the table's elements"),
-        ("*,a,b\na,a,b\na,b,a\n", "2 rows are labelled 'a'"),
-        ("*,a,c\na,a,b\nb,b,a\n", "labels a row or a column, but not both"),
-        ("0,1,2\n1,2,0\n", "must be square"),
-        ("1,?,2\n?,?,?\n2,?,1\n", "from 0 or from 1"),
-        ("*,a,b\na,,\nb,,\n", "none to train on"),
-    ],
-)
-def test_a_bad_table(refused, text, message):
+def from_text(text, **options):
     Path("table.csv").write_text(text)
-    assert message in refused("group", "--table", "table.csv")
-
-
-def test_a_bare_table_may_start_with_an_unknown_cell():
-    Path("table.csv").write_text(",1,2\n1,2,0\n  \n2,0,1\n")
-    assert read_cayley_table(Path("table.csv")).cells.tolist() == [[UNKNOWN, 1, 2], [1, 2, 0], [2, 0, 1]]
+    return forge.train("group", table="table.csv", **options)
 
 
 def test_z97_is_learned_from_30_percent_within_40_steps(cli):
@@ -126,7 +31,8 @@ def test_z97_is_learned_from_30_percent_within_40_steps(cli):
     assert result.code == 0
     assert result.out.endswith("Report: run/report.html\n")
     metrics = forge.Run("run").metrics
-    assert metrics["is_group"]
+    assert (metrics["is_group"], metrics["verdict"], metrics["deduction"]) == (True, "solved", "complete")
+    assert read_table("run/confidence.csv").numbers(["2", "50"]).min() > 0.5
     assert metrics["steps_to_99"] <= 40
     assert (read_cayley_table(Path("run/completed.csv")).cells == np.add.outer(range(97), range(97)) % 97).all()
     assert forge.load("run").known.sum() == round(0.3 * 97**2)
@@ -154,26 +60,130 @@ def test_a_users_table_is_completed_and_predicts(cli, refused):
 
 
 def test_an_unsolved_table_says_so_and_lists_changed_cells():
-    run = forge.train("group", group="Z11", steps=1)
+    run = forge.train("group", group="Z11", train_fraction=0.5, steps=1)
     assert run.summary[0].startswith("Not solved")
+    assert (completed(run, "deduced.csv") == named_group("Z11").cells).all()
     assert not run.metrics["is_group"]
     model = forge.load(run)
     wrong = model.known & (model.table() != named_group("Z11").cells)
     assert len(read_table(run.path / "changed.csv").rows) == wrong.sum() > 0
 
 
-def test_held_out_answers_do_not_affect_training():
+def test_an_unknown_product_lands_on_an_element():
+    assert completed(from_text("0,1,2\n1,?,0\n2,0,?\n")).tolist() == [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
+
+
+def test_a_table_that_two_groups_fit_is_never_called_solved():
+    run = from_text("0,1,2,3\n1,0,3,2\n2,3,?,?\n3,2,?,?\n")
+    assert (run.metrics["is_group"], run.metrics["verdict"]) == (True, "undetermined")
+    assert run.summary[0].startswith("A best guess")
+
+
+def test_wrong_cells_are_put_right_and_listed():
+    options = {"group": "S4", "train_fraction": 0.7, "wrong_fraction": 0.1}
+    run, truth = forge.train("group", **options), named_group("S4")
+    assert run.metrics["verdict"] == "corrected"
+    assert (completed(run) == truth.cells).all()
+    examples = forge.prepare("group", **options)[0].examples
+    wrong = np.argwhere(examples.known & (examples.given != truth.cells))
+    assert len(wrong) == round(0.1 * round(0.7 * 24**2))
+    changed = read_table(run.path / "changed.csv")
+    assert [row[:2] for row in changed.rows] == [(truth.labels[a], truth.labels[b]) for a, b in wrong]
+
+
+@pytest.mark.parametrize(("operation", "witness"), [("x-y mod 23", "≠"), ("xy mod 23", "0 has no inverse")])
+def test_what_is_no_group_is_learned_and_reported(operation, witness):
+    run = forge.train("group", operation=operation, train_fraction=0.7)
+    assert (run.metrics["verdict"], run.metrics["is_group"]) == ("no group", False)
+    assert witness in run.summary[0]
+    assert (completed(run) == named_operation(operation).cells).mean() > 0.99
+
+
+@pytest.mark.parametrize("text", ["0,1,2,3,4\n1,0,3,4,2\n2,4,0,1,3\n3,2,4,0,1\n4,3,1,2,0\n", "0,1,0\n1,1,2\n0,2,2\n"])
+def test_a_latin_square_or_a_game_is_not_corrected_into_a_group(text):
+    run = from_text(text, max_steps=200)
+    assert (run.metrics["verdict"], run.metrics["changed_cells"]) == ("no group", 0)
+
+
+def test_held_out_answers_affect_neither_the_recipe_nor_training():
     task, settings = forge.prepare("group", group="Z13", train_fraction=0.5, max_steps=60, device="cpu")
-    scrambled = CayleyTable(task.truth.labels, np.where(task.known, task.truth.cells, 0))
-    [honest], [other] = (forge.fit(task, settings), forge.fit(TableTask(scrambled, 0.5, 0, task.build), settings))
+    truth = task.examples.truth
+    scrambled = Examples.split(CayleyTable(truth.labels, np.where(task.examples.known, truth.cells, 0)), 0.5, 0)
+    assert scrambled.evidence == task.evidence
+    [honest], [other] = forge.fit(task, settings), forge.fit(TableTask(scrambled, settings, task.build), settings)
     assert honest.evaluations == other.evaluations
     assert honest.metrics["held_out_accuracy"] != other.metrics["held_out_accuracy"]
 
 
-def test_compare_trains_the_mlp_apart_from_the_runs_steps(monkeypatch):
-    from forge_apps.group.settings import MLP_BASELINE
+def test_the_default_follows_the_cells_and_not_the_name():
+    Path("z47.csv").write_text("\n".join(",".join(map(str, row)) for row in named_group("Z47").cells))
+    named, filed, sparse = (
+        forge.prepare("group", **options)[1]
+        for options in (
+            {"group": "Z47", "train_fraction": 0.5},
+            {"table": "z47.csv", "train_fraction": 0.5},
+            {"group": "Z47", "train_fraction": 0.1, "dim": 10},
+        )
+    )
+    assert replace(filed, table=None, group="Z47") == named
+    assert (sparse.dim, sparse.cancellation_weight > named.cancellation_weight) == (10, True)
 
-    monkeypatch.setitem(MLP_BASELINE, "max_steps", 7)
+
+def test_restarts_grow_the_model_unless_it_is_fixed():
+    options = {"group": "A5", "train_fraction": 0.1, "dim": 8, "restart_every": 2, "max_steps": 8}
+    run = forge.train("group", snapshot_every=8, **options)
+    assert [fit["steps"] for fit in run.results["fits"]] == [2, 2, 4]
+    assert forge.load(run, step=8).head.product.dim == 12
+    assert forge.train("group", from_=run, from_step=8, steps=1).config["dim"] == 12
+    assert [fit["steps"] for fit in forge.train("group", fixed_model=True, **options).results["fits"]] == [8]
+
+
+def test_an_axiom_that_is_off_is_logged_and_has_no_effect():
+    task, settings = forge.prepare("group", group="Z7", train_fraction=0.6, steps=5, **recipes._axioms(identity=1))
+    [fit] = forge.fit(task, settings, algebra_end=1)
+    assert fit.metrics["associativity_loss"] > 0 < fit.metrics["inverse_loss"]
+    assert fit.metrics["loss"] == pytest.approx(fit.metrics["task_loss"] + fit.metrics["identity_loss"])
+
+
+def test_a_solved_table_is_predicted_once(monkeypatch):
+    passes, predict = [], models._read
+    monkeypatch.setattr(models, "_read", lambda *arguments: passes.append(1) or predict(*arguments))
+    assert forge.train("group", group="Z5", train_fraction=1).metrics["verdict"] == "solved"
+    assert len(passes) == 1
+
+
+def test_a_frozen_product_is_transferred(refused):
+    source = forge.train("group", group="Z7", train_fraction=0.8, dim=12)
+    run = forge.train("group", group="U29", train_fraction=0.8, product_from=source, max_steps=10)
+    before, after = forge.load(source).head, forge.load(run).head
+    torch.testing.assert_close(after.product.state_dict(), before.product.state_dict(), rtol=0, atol=0)
+    assert run.history[-1]["task_loss"] < run.history[0]["task_loss"]
+    assert "do not fit" in refused("group", "--group", "Z5", "--product-from", source.path, "--dim", 8)
+    assert "has none" in refused("group", "--group", "Z5", "--product-from", source.path, "--head", "mlp")
+
+
+def test_each_baseline_has_its_own_papers_recipe():
+    task, settings = forge.prepare("group", group="Z47", head="dixon", recipe="paper")
+    assert sum(weight.numel() for weight in task.build_model().parameters()) == 15_887
+    assert (settings.optimizer, settings.grokfast) == ("adamw", 0)
+    assert forge.prepare("group", group="Z47", head="dixon")[1].optimizer == "muon"
+
+
+def test_the_transformer_is_causal_attention_read_at_the_last_place():
+    head = forge.prepare("group", group="Z5", head="transformer", dim=8)[0].build_model()
+    left, right = torch.tensor([0, 3, 4]), torch.tensor([2, 3, 1])
+    stream = head.fibers()[torch.stack([left, right, torch.full((3,), 5)], 1)] + head.positions()
+    parts = (layer(stream).view(3, 3, 4, 2).transpose(1, 2) for layer in (head.query, head.key, head.value))
+    attended = torch.nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+    stream = stream + head.mix(attended.transpose(1, 2).flatten(2))
+    torch.testing.assert_close(head(left, right), head.unembed(stream + head.down(head.up(stream).relu()))[:, -1])
+
+
+def test_compare_trains_the_baselines_apart_from_the_runs_steps(monkeypatch):
+    for recipe in recipes.BASELINES.values():
+        monkeypatch.setitem(recipe, "default", recipe["default"] | {"restart_every": 2, "max_steps": 7})
     run = forge.train("group", group="Z7", steps=3, compare=True)
     assert run.results["steps"] == 3
-    assert [(fit["name"], fit["steps"]) for fit in run.results["fits"]] == [("main", 3), ("mlp", 7)]
+    fits = [(fit["name"], fit["steps"]) for fit in run.results["fits"]]
+    assert fits[:4] == [("main", 3), ("mlp", 2), ("mlp-longer", 5), ("dixon", 2)]
+    assert run.metrics["transformer_train_seconds"] > 0

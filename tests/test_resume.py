@@ -19,8 +19,9 @@ from forge.runs.folder import locked
 from forge.runs.store import load_tree, save_tree
 from forge.training.cohort import Cohort
 
-# Subtraction is no group, so this run never stops early and goes through three fits.
+# At these rates nothing is learned, so this run never stops early and goes through three fits.
 RESTARTING = {"table": "minus.csv", "max_steps": 30, "restart_every": 12, "batch_size": 20, "grokfast": 1}
+RESTARTING |= {"lr": 0.001, "fiber_lr": 0.001}
 
 
 @pytest.fixture

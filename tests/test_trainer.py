@@ -92,8 +92,9 @@ def test_a_nan_stops_one_member_with_its_last_good_weights(caplog):
 
 def test_the_loss_weighs_each_axiom_by_the_falling_algebra_weight():
     weights = {"associativity": 0.5, "identity": 0.25, "inverse": 2.0, "commutativity": 3.0}
+    weights |= {"cancellation": 0.75, "closure": 1.5, "orthogonality": 0.125}
     options = {f"{name}_weight": weight for name, weight in weights.items()}
-    [fit] = forge.fit(*forge.prepare("group", group="S3", precision="float64", steps=10, **options))
+    [fit] = forge.fit(*forge.prepare("group", group="S3", precision="float64", steps=10, algebra_end=0.1, **options))
     for row, factor in zip(fit.history, (1.0, 0.55, 0.1), strict=True):
         axioms = sum(weight * row[f"{name}_loss"] for name, weight in weights.items())
         assert row["loss"] == pytest.approx(row["task_loss"] + factor * axioms)

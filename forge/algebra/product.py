@@ -51,5 +51,9 @@ class BilinearProduct(nn.Module):
         terms = left * right
         return self.output(terms if gate is None else terms * gate)
 
+    def operators(self, a: Tensor) -> Tensor:
+        """[..., d] → [..., d, d]: the matrix of multiplying by `a` from the left."""
+        return (self.w * self.left(a)[..., None, :]) @ self.v
+
     def forward(self, a: Tensor, b: Tensor, gate: Tensor | None = None) -> Tensor:
         return self.combine(self.left(a), self.right(b), gate)

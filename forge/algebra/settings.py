@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from forge.errors import InputError
 from forge.settings import Settings, setting
 
-AXIOMS = ("associativity", "identity", "inverse", "commutativity")
+AXIOMS = ("associativity", "identity", "inverse", "commutativity", "cancellation", "closure", "orthogonality")
 MAX_PRODUCT_WEIGHTS = 500_000_000
 
 
@@ -29,6 +29,9 @@ class AxiomSettings(Settings):
     identity_weight: float = setting(0.0, "Weight of ea = ae = a.", minimum=0, per_member=True)
     inverse_weight: float = setting(0.0, "Weight of aa⁻¹ = a⁻¹a = e.", minimum=0, per_member=True)
     commutativity_weight: float = setting(0.0, "Weight of ab = ba.", minimum=0, per_member=True)
+    cancellation_weight: float = setting(0.0, "Weight of a \\ ab = b and ab / b = a.", minimum=0, per_member=True)
+    closure_weight: float = setting(0.0, "Weight of ab being an element.", minimum=0, per_member=True)
+    orthogonality_weight: float = setting(0.0, "Weight of uncorrelated fiber coordinates.", minimum=0, per_member=True)
     algebra_start: float = setting(1.0, "Factor on all axiom losses at step 0.", minimum=0, per_member=True)
     algebra_end: float = setting(0.1, "That factor at the last step; linear between.", minimum=0, per_member=True)
 

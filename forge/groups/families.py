@@ -1,24 +1,18 @@
 """Multiplication tables of the named families of groups."""
 
-import itertools
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
 from forge.errors import InputError
+from forge.groups.permutations import alternating, from_generators, symmetric
+from forge.groups.table import MAX_ORDER, CayleyTable, check_order
 
-MAX_ORDER = 6000
-UNKNOWN = -1
-
-
-@dataclass(frozen=True)
-class CayleyTable:
-    """`cells[a, b]` is the number of the element a · b, or UNKNOWN."""
-
-    labels: list[str]
-    cells: np.ndarray
+# Every larger modulus has more than MAX_ORDER units.
+MAX_MODULUS = 6 * MAX_ORDER
 
 
 def cyclic(n: int) -> CayleyTable:
@@ -45,36 +39,53 @@ def quaternion(order: int) -> CayleyTable:
     return _twisted(order // 2, order // 4, "a", "b")
 
 
-def _permutations(n: int, even_only: bool) -> CayleyTable:
-    """(a · b)(i) = a(b(i)). A label lists the images of 1 to n."""
-    kept = [
-        images
-        for images in itertools.permutations(range(n))
-        if not even_only or sum(x > y for x, y in itertools.combinations(images, 2)) % 2 == 0
-    ]
-    images, places = np.array(kept), n ** np.arange(n)
-    number_of = np.zeros(n**n, dtype=np.int16)
-    number_of[images @ places] = np.arange(len(kept))
-    cells = np.stack([number_of[a[images] @ places] for a in images])
-    return CayleyTable(["p" + "".join(str(image + 1) for image in one) for one in kept], cells)
+def _coprime(n: int) -> np.ndarray:
+    return np.flatnonzero(np.gcd(np.arange(n), n) == 1).astype(np.int32)
 
 
-_FAMILIES = {
+def units(n: int) -> CayleyTable:
+    """The numbers coprime to n, under multiplication mod n."""
+    kept, number_of = _coprime(n), np.zeros(n, dtype=np.int16)
+    number_of[kept] = np.arange(len(kept))
+    return CayleyTable(list(map(str, kept)), number_of[kept[:, None] * kept % n])
+
+
+def direct_product(factors: Sequence[CayleyTable]) -> CayleyTable:
+    cells = np.zeros((1, 1), dtype=np.int16)
+    for factor in factors:
+        size = len(factor.labels)
+        cells = (cells[:, None, :, None] * size + factor.cells[:, None]).reshape(len(cells) * size, -1)
+    return CayleyTable([f"({','.join(parts)})" for parts in product(*(factor.labels for factor in factors))], cells)
+
+
+# Each family's table, and its order, which is checked before the table is made.
+_FAMILIES: dict[str, tuple[Callable[[int], CayleyTable], Callable[[int], int]]] = {
     "Z": (cyclic, lambda n: n),
     "C": (cyclic, lambda n: n),
     "D": (dihedral, lambda n: 2 * n),
     "Q": (quaternion, lambda n: n),
-    "S": (lambda n: _permutations(n, False), lambda n: math.factorial(min(n, 20))),
-    "A": (lambda n: _permutations(n, True), lambda n: math.factorial(min(n, 20)) // 2),
+    "S": (symmetric, lambda n: math.factorial(min(n, 20))),
+    "A": (alternating, lambda n: math.factorial(min(n, 20)) // 2),
+    "U": (units, lambda n: len(_coprime(n)) if n <= MAX_MODULUS else n),
 }
+_FACTOR = re.compile(r"([ZCDQSAU])[/_]?(?:([0-9]{1,9})Z?|\(([0-9]{1,9})\))(?:\^([1-9][0-9]?))?")
 
 
 def named_group(name: str) -> CayleyTable:
-    """Z97 (or Z/97, or C97), D4, Q8, S5 or A5."""
-    match = re.fullmatch(r"([ZCDQSA])[/_]?([0-9]{1,9})Z?", "".join(name.split()).upper())
-    if not match:
-        raise InputError(f"{name[:40]!r} names no group. Write one like Z97, D4, Q8, S5 or A5.")
-    build, order = _FAMILIES[match[1]]
-    if not 2 <= order(int(match[2])) <= MAX_ORDER:
-        raise InputError(f"The order of {name} is not between 2 and {MAX_ORDER:,}. Choose another group.")
-    return build(int(match[2]))
+    """Z97 (or Z/97, or C97), D4, Q8, S5, A5 or U15; a product such as Z2^3xS3; or generators, (1,2,3),(1,2)."""
+    if re.match(r"\s*(Group|[\[<]|\(\s*[0-9)])", name):
+        return from_generators(name)
+    factors = []
+    for word in re.split("[X×]", "".join(name.split()).upper()):
+        if not (match := _FACTOR.fullmatch(word)):
+            raise InputError(
+                f"{name[:40]!r} names no group. Write one like Z97, D4, Q8, S5, A5, U15 or Z2xS3, "
+                "or generators like '(1,2,3), (1,2)'."
+            )
+        factors += [(*_FAMILIES[match[1]], int(match[2] or match[3]))] * int(match[4] or 1)
+    total = 1
+    for _, order, n in factors:
+        check_order(order(n), name if len(factors) == 1 else f"a factor of {name}")
+        check_order(total := total * order(n), name)
+    tables = [build(n) for build, _, n in factors]
+    return tables[0] if len(tables) == 1 else direct_product(tables)

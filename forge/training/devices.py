@@ -21,6 +21,21 @@ def pick_device(name: str) -> torch.device:
     return device
 
 
+def multiplies_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware does. Where it is only emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back to the system, and faulting them in again a step later.
+
+    It maps every block larger than the largest that it has freed, up to 32 MB. Elsewhere this does nothing.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 def seed_torch(seed: int, step: int, device: torch.device) -> None:
     """Make torch's next draws (initial weights, dropout) depend on the seed and the step alone."""
     # Python's hash of a tuple of integers is the same in every process, and mixes both into the low

@@ -12,7 +12,7 @@ import torch
 
 from forge.progress import progress_bar
 from forge.training.cohort import Cohort
-from forge.training.devices import pick_device, repeatable, seed_torch
+from forge.training.devices import keep_freed_memory, pick_device, repeatable, seed_torch
 from forge.training.extras import Extras
 from forge.training.fit import Fit
 from forge.training.interrupts import deferred_interrupts
@@ -77,6 +77,7 @@ class Trainer:
 
     def _train_all(self, fits: Sequence[Fit], title: str) -> None:
         total = sum(fit.settings.budget for fit in fits)
+        keep_freed_memory()
         with deferred_interrupts() as interrupt, progress_bar(title, total) as self._show:
             self._fits, self._interrupt = fits, interrupt
             for group in group_members(self.task, fits, self.extras):

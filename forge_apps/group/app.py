@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from copy import copy
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from forge.apps import App, Outcome
 from forge.errors import InputError, suggest
 from forge.registry import TABLE_HEADS
-from forge_apps.group.settings import MLP_BASELINE, RECIPES, GroupPredictSettings, GroupSettings
+from forge_apps.group.recipes import BASELINES, RECIPES, baseline_recipe, default_for
+from forge_apps.group.settings import GroupPredictSettings, GroupSettings
 
 if TYPE_CHECKING:
     from forge.runs.saved import SavedModel
     from forge.runs.session import Session
     from forge.training.extras import Extras
+    from forge_apps.group.examples import Examples
     from forge_apps.group.model import TableModel
     from forge_apps.group.task import TableTask
 
@@ -25,40 +25,56 @@ class GroupApp(App[GroupSettings]):
     predict_settings_class = GroupPredictSettings
     recipes = RECIPES
 
+    def __init__(self) -> None:
+        self._loaded: dict[object, Examples] = {}
+
+    def _examples(self, settings: GroupSettings) -> Examples:
+        """Both the recipe and the task need them, and a large table is slow to read."""
+        from forge_apps.group.examples import Examples
+
+        if (key := (settings.source, settings.train_fraction)) not in self._loaded:
+            self._loaded[key] = Examples.load(settings)
+        return self._loaded[key]
+
     def recipe_for(self, head: str | None) -> str:
         return "paper" if head == "paper" else "default"
 
+    def recipe(self, name: str, asked: Mapping[str, Any]) -> Mapping[str, Any]:
+        settings = GroupSettings.from_values(asked)
+        if settings.head in BASELINES:
+            values = baseline_recipe(settings.head, name, settings.device)
+        elif name == "default":
+            values = default_for(self._examples(settings).evidence, settings.device)
+        else:
+            values = self.recipes[name]
+        if settings.product_from is None:
+            return values
+        from forge_apps.group.heads import source_shape
+
+        return values | source_shape(settings.product_from)
+
     def task(self, settings: GroupSettings, extras: Extras) -> TableTask:
-        from forge.groups.families import named_group
-        from forge_apps.group.reader import read_cayley_table
+        from forge_apps.group.heads import head_builder
         from forge_apps.group.task import TableTask
 
-        assert settings.train_fraction is not None and settings.split_seed is not None
-        table = read_cayley_table(settings.table) if settings.table else named_group(str(settings.group))
-        head = extras.head_factory(TABLE_HEADS, settings.head)
-        build = partial(head, len(table.labels), settings.dim, settings.rank)
-        return TableTask(table, settings.train_fraction, settings.split_seed, build)
+        build = head_builder(settings, extras)
+        return TableTask(self._examples(settings), settings, build)
 
     def train(self, session: Session[GroupSettings], task: TableTask) -> Outcome:
-        from forge_apps.group.fits import train_with_restarts
+        from forge_apps.group.fits import train_baselines, train_until_settled
         from forge_apps.group.report import conclude
 
-        fit, baseline = train_with_restarts(session, task), None
-        if session.settings.compare:
-            settings = GroupSettings(group=session.settings.group, table=session.settings.table, **MLP_BASELINE)
-            rival = copy(task)
-            rival.build = partial(TABLE_HEADS.load(settings.head), task.order, settings.dim, settings.rank)
-            baseline = session.fit_baseline("mlp", rival, settings)
-        return conclude(session, task, fit, baseline)
+        task, fit = train_until_settled(session, task)
+        return conclude(session, task, fit, train_baselines(session, task) if session.settings.compare else {})
 
     def load(self, settings: GroupSettings, saved: SavedModel) -> TableModel:
         import numpy as np
 
         from forge_apps.group.model import TableModel
 
-        labels = saved.description["labels"]
+        labels, size = saved.description["labels"], saved.description["settings"]
         order = len(labels)
-        head = saved.fill(saved.head_factory(TABLE_HEADS, settings.head)(order, settings.dim, settings.rank))
+        head = saved.fill(saved.head_factory(TABLE_HEADS, settings.head)(order, size["dim"], size["rank"]))
         known = np.unpackbits(saved.description["known"].numpy(), count=order**2).reshape(order, order)
         return TableModel(head, labels, known.astype(bool))
 
@@ -80,5 +96,5 @@ class GroupApp(App[GroupSettings]):
 
     def only_adds_data(self, parent: GroupSettings, branch: GroupSettings) -> bool:
         # The training cells are the start of one shuffled list, so a larger share holds a smaller one.
-        same = parent.group is not None and (parent.group, parent.split_seed) == (branch.group, branch.split_seed)
+        same = parent.source == branch.source and parent.table is None and not parent.wrong_fraction
         return same and (branch.train_fraction or 0) >= (parent.train_fraction or 0)

@@ -1,31 +1,78 @@
 """Reading a user's multiplication table."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 
 from forge.errors import InputError
-from forge.groups.families import MAX_ORDER, UNKNOWN, CayleyTable
-from forge.table_layout import Row, read_rows
+from forge.groups.table import MAX_ORDER, UNKNOWN, CayleyTable
+from forge.table_layout import SPREADSHEETS, Row, read_rows
 from forge.tables import unescape
 
 BLANKS = ("", "?", ".")
 CORNERS = ("", "*", "·", "×", "∘", "+")
+# GAP's, Python's and NumPy's lists of lists, perhaps after a prompt, a name or a function.
+_LISTS = re.compile(r"^(?:[^\n,;\t\[#]*[=(>])?\s*\[\s*\[(?=[\s,]*(?:[\d?.]|None|null|nan|fail))", re.MULTILINE)
+_NOTHING = ("None", "null", "nan", "fail")
+# The line under the labels in Sage's tables, and in those that people type.
+_RULE = re.compile(r"^[ |:]*(?:-+[ :]*)?[+|][-+|: ]*--[-+|: ]*$", re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0*(?:e\+00)?|([0-9]\.[0-9]+e\+0[1-3])")
+_START = 2**20
+
+
+def _list_rows(text: str, start: int) -> Iterator[Row]:
+    """GAP wraps long lines, at times inside a number with a backslash, and leaves unknown entries out."""
+    line, end = text.count("\n", 0, start) + 1, start
+    for match in re.compile(r"\[([^][]*)\]([\s,]*\])?").finditer(text, start):
+        line, end = line + text.count("\n", end, match.start()), match.start()
+        entries = match[1].replace("\\\n", "")
+        cells = map(str.strip, entries.split("," if "," in entries else None))
+        yield Row(line, ["" if cell in _NOTHING else cell for cell in cells])
+        if match[2]:
+            return
+
+
+def _ruled_rows(text: str, rule: int) -> Iterator[Row]:
+    """Labels end in a bar. Cells are parted by bars too, or else by spaces outside brackets."""
+    first = text.count("\n", 0, rule) - 1
+    for index, line in enumerate(text.splitlines()[first:], first + 1):
+        if line.count("|") > 1:
+            cells = line.strip().removeprefix("|").removesuffix("|").split("|")
+        else:
+            cells = re.findall(r"(?:\([^()]*\)|\[[^][]*\]|[^\s|])+", line)
+        if (index == first + 1 or "|" in line) and not _RULE.match(line):
+            yield Row(index, cells)
+
+
+def _rows(path: Path) -> Iterable[Row]:
+    _, rows = read_rows(path)
+    if path.suffix.lower() in SPREADSHEETS:
+        return rows
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(_START)
+        if lists := _LISTS.search(start):
+            return _list_rows(start + file.read(), lists.start())
+        if (rule := _RULE.search(start)) and rule.start():
+            return _ruled_rows(start + file.read(), rule.start())
+    return rows
 
 
 def _grid(path: Path) -> list[Row]:
     """The table's rows, without any title, comments or empty margin."""
-    _, rows = read_rows(path)
+    rows = _rows(path)
     body = dropwhile(lambda row: row.is_comment or (row.reach < 2 and not _starts_bare_table(row)), rows)
     # Equal cells share one string, which keeps a table of millions of cells small.
-    seen: dict[str, str] = {}
+    text_of = cache(lambda cell: unescape(cell).strip())
     grid: list[Row] = []
     for row in (row for row in body if row.reach or len(row.cells) > 1):
         if max(row.reach, len(grid)) > MAX_ORDER + 1:
             raise InputError(f"{path} has more than {MAX_ORDER:,} elements, which is the limit.")
-        grid.append(Row(row.line, [seen.setdefault(text := unescape(cell).strip(), text) for cell in row.cells]))
+        grid.append(Row(row.line, list(map(text_of, row.cells))))
     if not grid:
         raise InputError(f"{path} has no table. Write one row a line, with commas or tabs between the cells.")
     # A title may hold the separator, but it is words, and much shorter than the table's rows.
@@ -33,7 +80,25 @@ def _grid(path: Path) -> list[Row]:
 
 
 def _starts_bare_table(row: Row) -> bool:
-    return len(row.cells) > 1 and row.cells[0].strip().isdecimal()
+    return len(row.cells) > 1 and _plain(row.cells[0].strip()).isdecimal()
+
+
+def _plain(cell: str) -> str:
+    """A whole number without the decimals that NumPy and pandas give it, and anything else as it is."""
+    match = _WHOLE_NUMBER.fullmatch(cell)
+    number = float(cell.replace(",", ".")) if match else 0.5
+    return str(int(number)) if number.is_integer() else cell
+
+
+def _without_floats(grid: list[Row]) -> list[Row]:
+    """A blank cell turns a whole array into floats, in which it is NaN. Labels such as 1 beside 1.0 stay apart."""
+    labels = [cell for cell in grid[0].cells if cell not in BLANKS]
+    plain = {cell: _plain(cell) for cell in set().union(*(row.cells for row in grid))}
+    floats = {cell: number for cell, number in plain.items() if cell != number}
+    if not floats or len({plain[label] for label in labels}) < len(set(labels)):
+        return grid
+    floats |= {cell: "" for cell in plain if cell.casefold() == "nan"}
+    return [Row(row.line, [floats.get(cell, cell) for cell in row.cells]) for row in grid]
 
 
 def _labelled(path: Path, grid: list[Row]) -> CayleyTable:
@@ -89,7 +154,7 @@ def _numbered(path: Path, rows: list[Row], labels: list[str]) -> np.ndarray:
                 "The table must be square, with ? for each unknown cell."
             )
         try:
-            cells[index] = [number_of[cell] for cell in row.cells[:order]]
+            cells[index] = list(map(number_of.__getitem__, row.cells[:order]))
         except KeyError as error:
             raise InputError(
                 f"{path}, line {row.line}: {error.args[0][:40]!r} is none of the table's elements. "
@@ -99,8 +164,8 @@ def _numbered(path: Path, rows: list[Row], labels: list[str]) -> np.ndarray:
 
 
 def read_cayley_table(path: Path) -> CayleyTable:
-    """A table with a row and a column of labels, or bare numbers from 0 or from 1."""
-    grid = _grid(path)
+    """A table with a row and a column of labels, or bare numbers from 0 or from 1. GAP's and Sage's are such."""
+    grid = _without_floats(_grid(path))
     header, *rows = [row for row in grid if row.reach]
     only_numbers = all(cell in BLANKS or cell.isdecimal() for cell in header.cells)
     # Numeric labels are told from a bare table's first row by matching the first column and the cells.

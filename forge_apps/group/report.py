@@ -1,25 +1,30 @@
-"""The verdict, scores and figures of a group run."""
+"""The files, scores and figures of a group run."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from forge.apps import Outcome
-from forge.groups.certificate import group_violation
-from forge.groups.families import UNKNOWN
-from forge.runs.figures import Figure, loss_figure, plot_history
+from forge.groups.table import UNKNOWN
+from forge.runs.figures import Figure, ReportTable, log_scale, loss_figure, plot_history
 from forge.runs.session import Session
 from forge.training.fit import Fit
-from forge_apps.group.model import whole_table
+from forge_apps.group.examples import Examples
+from forge_apps.group.model import Prediction
 from forge_apps.group.settings import GroupSettings
 from forge_apps.group.task import TableTask
+from forge_apps.group.verdict import Verdict
+from forge_apps.group.writer import write_square
 
 LEARNED = 0.99
+CHANGES_SHOWN = 20
+History = Sequence[Mapping[str, Any]]
 
 
-def _steps_to_learn(history: Sequence[Mapping[str, Any]]) -> int | None:
+def _steps_to_learn(history: History) -> int | None:
     return next((row["step"] for row in history if row.get("held_out_accuracy", 0) >= LEARNED), None)
 
 
@@ -27,89 +32,126 @@ def _reached(steps: int | None) -> str:
     return "never reached 99%" if steps is None else f"99% at step {steps:,}"
 
 
-def conclude(session: Session[GroupSettings], task: TableTask, fit: Fit, baseline: Fit | None) -> Outcome:
-    labels, truth = task.truth.labels, task.truth.cells
-    predicted = whole_table(fit.model, task.order)
-    names = np.array(labels, dtype=object)
-    session.write_table(
-        "completed.csv", ["*", *labels], ([label, *names[row]] for label, row in zip(labels, predicted, strict=True))
-    )
-    changed = task.known & (predicted != truth)
-    witness = group_violation(predicted, labels)
-    history, held_out = session.history(), (truth != UNKNOWN) & ~task.known
+def _in_sequence(fits: Sequence[Fit]) -> History:
+    starts = accumulate((fit.steps for fit in fits), initial=0)
+    pairs = zip(fits, starts, strict=False)
+    return [row | {"fit": start, "step": start + row["step"]} for fit, start in pairs for row in fit.history]
+
+
+def conclude(session: Session[GroupSettings], task: TableTask, fit: Fit, baselines: Mapping[str, list[Fit]]) -> Outcome:
+    examples, prediction, history = task.examples, task.prediction(fit.model), session.history()
+    verdict = Verdict.of(prediction.cells, examples)
     metrics: dict[str, Any] = {
-        "is_group": witness is None,
+        "verdict": verdict.status,
+        "is_group": verdict.certificate.is_group,
+        "deduction": verdict.deduction.status,
         "steps_to_99": _steps_to_learn(history),
         "order": task.order,
-        "train_cells": int(task.known.sum()),
-        "train_accuracy": 1 - changed.sum() / task.known.sum(),
+        "train_cells": verdict.known,
+        "changed_cells": int(verdict.changed.sum()),
+        "train_accuracy": 1 - verdict.changed.sum() / verdict.known,
     }
-    confirmed = bool((predicted == truth)[~task.known].all())
-    summary = [_verdict(witness, int(changed.sum()), metrics["train_cells"], task.order, confirmed)]
-    if changed.any():
-        rows = zip(*(names[part] for part in (*changed.nonzero(), truth[changed], predicted[changed])), strict=True)
-        session.write_table("changed.csv", ["left", "right", "given", "predicted"], rows)
-    if held_out.any():
+    summary = [verdict.sentence(), *_score(examples, prediction.cells, verdict, metrics)]
+    summary.append(verdict.deduction_sentence(prediction.cells))
+    summary += [_compare(head, baseline, metrics) for head, baseline in baselines.items()]
+    fits = f" over {len(session.fits)} fits" if len(session.fits) > 1 else ""
+    summary.append(
+        f"Trained for {session.steps:,} steps{fits} in {session.seconds:.3g} s. The whole table is in "
+        "completed.csv, and each cell's confidence in confidence.csv."
+    )
+    figures = [
+        Figure("accuracy", _ACCURACY_CAPTION, partial(_draw_accuracy, history, baselines)),
+        Figure("table", _TABLE_CAPTION, partial(_draw_tables, examples.given, prediction), panels=3),
+        loss_figure(history),
+        Figure("norms", "The norms of all the weights and of their gradient.", partial(_draw_norms, history)),
+    ]
+    words = {True: "holds", False: "fails", None: "not decided"}
+    findings = [(axiom, words[one.holds], one.detail) for axiom, one in verdict.certificate.findings.items()]
+    tables = [ReportTable("Certificate", "Exact tests of the predicted table.", ("axiom", "result", "why"), findings)]
+    return Outcome(fit, metrics, summary, figures, tables + _write_files(session, examples, prediction, verdict))
+
+
+def _write_files(
+    session: Session[GroupSettings], examples: Examples, prediction: Prediction, verdict: Verdict
+) -> list[ReportTable]:
+    """Returns the first of the changed cells, for the report."""
+    labels, folder, (cells, confidence) = examples.truth.labels, session.run.path, prediction
+    write_square(folder / "completed.csv", labels, labels, cells)
+    # Rounded down, so that no cell looks surer than it is.
+    hundredths = (np.nan_to_num(confidence).astype(np.float32) * 100).astype(np.int8)
+    write_square(folder / "confidence.csv", labels, [f"{value / 100:.2f}" for value in range(101)], hundredths)
+    if verdict.deduction.status == "complete" and (verdict.deduction.cells != cells).any():
+        write_square(folder / "deduced.csv", labels, labels, verdict.deduction.cells)
+    if not verdict.changed.any():
+        return []
+    changed, names = verdict.changed, np.array(labels, dtype=object)
+    columns = [names[part] for part in (*changed.nonzero(), examples.given[changed], cells[changed])]
+    rows = list(zip(*columns, (hundredths[changed] / 100).tolist(), strict=True))
+    header = ("left", "right", "given", "predicted", "confidence")
+    session.write_table("changed.csv", header, rows)
+    caption = f"Known cells that the model believes are wrong. All {len(rows):,} are in changed.csv."
+    return [ReportTable("Changed cells", caption, header, rows[:CHANGES_SHOWN])]
+
+
+def _score(examples: Examples, predicted: np.ndarray, verdict: Verdict, metrics: dict[str, Any]) -> list[str]:
+    """Add to `metrics` what only the hidden truth can tell, and say it."""
+    truth, lines = examples.truth.cells, []
+    if (held_out := (truth != UNKNOWN) & ~examples.known).any():
         metrics["held_out_accuracy"] = (predicted == truth)[held_out].mean()
-        commonest = np.bincount(truth[task.known]).argmax()
-        metrics["baseline_accuracy"] = (truth[held_out] == commonest).mean()
-        summary.append(
+        metrics["baseline_accuracy"] = (truth[held_out] == np.bincount(examples.train[2]).argmax()).mean()
+        metrics["deduction_accuracy"] = (verdict.deduction.cells == truth)[held_out].mean()
+        lines.append(
             f"Held-out accuracy {metrics['held_out_accuracy']:.2%} of {held_out.sum():,} cells "
             f"({_reached(metrics['steps_to_99'])}). Always guessing the commonest result gives "
             f"{metrics['baseline_accuracy']:.2%}."
         )
-    if baseline:
-        metrics["mlp_steps_to_99"] = _steps_to_learn(baseline.history)
-        metrics["mlp_train_seconds"] = baseline.seconds
-        accuracy = baseline.metrics.get("held_out_accuracy")
-        score = (
-            "" if accuracy is None else f"held-out accuracy {accuracy:.2%} ({_reached(metrics['mlp_steps_to_99'])}), "
-        )
-        ending = "solved" if baseline.metrics["solved"] else "not solved"
-        summary.append(
-            f"The paper's MLP, untuned: {score}{ending} in {baseline.steps:,} steps and {baseline.seconds:.3g} s."
-        )
-    summary.append(
-        f"Trained for {session.steps:,} steps in {session.seconds:.3g} s. The whole table is in completed.csv."
-    )
-    figures = [
-        Figure("accuracy", _ACCURACY_CAPTION, partial(_draw_accuracy, history, session.history(baseline=True))),
-        Figure("table", _TABLE_CAPTION, partial(_draw_tables, task.given, predicted), panels=2),
-        loss_figure(history),
-    ]
-    return Outcome(fit, metrics, summary, figures)
+    if (spoilt := examples.known & (examples.given != truth)).any():
+        metrics["wrong_cells"], metrics["wrong_cells_mended"] = spoilt.sum(), (predicted == truth)[spoilt].sum()
+        lines.append(f"Of the {spoilt.sum():,} cells made wrong, {metrics['wrong_cells_mended']:,} were put right.")
+    return lines
 
 
-def _verdict(witness: str | None, changed: int, known: int, order: int, confirmed: bool) -> str:
-    """`confirmed` says that every cell outside training is known, and was predicted rightly."""
-    agreement = f"agrees with all {known:,} training cells"
-    if changed:
-        agreement = f"differs from {changed:,} of {known:,} training cells, listed in changed.csv"
-    if witness:
-        return f"Not solved: the predicted table is no group, as {witness}. It is a best guess, and {agreement}."
-    caveat = "" if confirmed else " Whether another group fits them too is not checked."
-    return f"The predicted table is a group of order {order}, and {agreement}.{caveat}"
+def _compare(head: str, fits: Sequence[Fit], metrics: dict[str, Any]) -> str:
+    history = _in_sequence(fits)
+    steps = metrics[f"{head}_steps_to_99"] = _steps_to_learn(history)
+    seconds = metrics[f"{head}_train_seconds"] = sum(fit.seconds for fit in fits)
+    accuracy = history[-1].get("held_out_accuracy")
+    score = "" if accuracy is None else f"held-out accuracy {accuracy:.2%} ({_reached(steps)}), "
+    ending = "settled" if fits[-1].status == "stopped" else "not settled"
+    return f"Baseline {head}: {score}{ending} after {history[-1]['step']:,} steps and {seconds:.3g} s."
 
 
 _ACCURACY_CAPTION = (
-    "Accuracy on up to 2,000 training cells and 2,000 held-out cells. A gap between the two curves is "
+    "Accuracy on up to 500 training cells and 2,000 held-out cells. A gap between the two curves is "
     "memorising, and its closing is grokking."
 )
-_TABLE_CAPTION = "The cells that the model was given, and the table that it predicts. Each colour is an element."
+_TABLE_CAPTION = (
+    "The cells that the model was given and the table that it predicts, in which each colour is an element; "
+    "and its confidence, from black for 0 to white for 1."
+)
 
 
-def _draw_accuracy(history: Sequence[Mapping[str, Any]], baseline: Sequence[Mapping[str, Any]], axes: Any) -> None:
-    plot_history(axes, history, {"train_accuracy": "training", "held_out_accuracy": "held out"})
-    if baseline:
-        series = {"train_accuracy": "MLP, training", "held_out_accuracy": "MLP, held out"}
-        plot_history(axes, baseline, series, linestyle="--")
+def _draw_accuracy(history: History, baselines: Mapping[str, list[Fit]], axes: Any) -> None:
+    series = {"train_accuracy": "training", "held_out_accuracy": "held out"}
+    plot_history(axes, history, series)
+    metric = [name for name in series if name in history[-1]][-1]
+    for head, fits in baselines.items():
+        plot_history(axes, _in_sequence(fits), {metric: f"{head}, {series[metric]}"}, linestyle="--")
+    if baselines:
         axes.set_xscale("symlog", linthresh=10)
     axes.set(ylabel="accuracy", ylim=(-0.02, 1.02), xlim=(0, None))
 
 
-def _draw_tables(given: np.ndarray, predicted: np.ndarray, *panels: Any) -> None:
+def _draw_norms(history: History, axes: Any) -> None:
+    plot_history(axes, history, {"weight_norm": "weights", "gradient_norm": "gradient"})
+    axes.set_ylabel("norm")
+    log_scale(axes)
+
+
+def _draw_tables(given: np.ndarray, prediction: Prediction, *panels: Any) -> None:
     stride = -(-len(given) // 400)
-    for axes, cells, title in zip(panels, (given, predicted), ("given", "predicted"), strict=True):
-        shown = np.ma.masked_equal(cells[::stride, ::stride], UNKNOWN)
-        axes.imshow(shown, vmin=0, vmax=len(given) - 1, interpolation="nearest")
+    for axes, cells, title in zip(panels, (given, *prediction), ("given", "predicted", "confidence"), strict=True):
+        scale = {"vmax": 1, "cmap": "gray"} if title == "confidence" else {"vmax": len(given) - 1}
+        shown = np.ma.masked_equal(cells[::stride, ::stride].astype(float), UNKNOWN)
+        axes.imshow(shown, vmin=0, interpolation="nearest", **scale)
         axes.set(title=title, xlabel="right operand", ylabel="left operand", xticks=[], yticks=[])

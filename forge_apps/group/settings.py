@@ -1,8 +1,7 @@
-"""Settings and recipes of the group app."""
+"""Settings of the group app."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from forge.algebra.settings import ProductSettings
 from forge.errors import InputError
@@ -10,69 +9,55 @@ from forge.runs.settings import PredictSettings, RunSettings
 from forge.settings import setting
 
 DEFAULT_FRACTION = 0.3
+MAX_DRAWS = 10**7
 
 
 @dataclass(frozen=True, kw_only=True)
 class GroupSettings(ProductSettings, RunSettings):
-    group: str | None = setting(None, "A named group: Z97, D4, Q8, S5, A5 and so on.", common=True)
+    group: str | None = setting(
+        None, "Z97, D4, Q8, S5, A5, U15, a product such as Z2xS3, or generators: '(1,2,3), (1,2)'.", common=True
+    )
+    operation: str | None = setting(
+        None, "Another operation: 'x-y mod 97', 'x/y mod 97', 'x^2+xy+y^2 mod 97' or 'xyx^-1 in S5'.", common=True
+    )
     table: Path | None = setting(None, "A multiplication table whose blank cells are to be filled.", common=True)
     train_fraction: float | None = setting(
         None,
-        f"Share of the known cells to train on: by default {DEFAULT_FRACTION} of a named group, and all of a file.",
+        f"Share of the known cells to train on: by default {DEFAULT_FRACTION}, or all those of a file.",
         common=True,
         above=0,
         maximum=1,
     )
-    restart_every: int = setting(0, "Steps after which an unsolved fit starts afresh; 0 is never.", minimum=0)
+    fixed_model: bool = setting(False, "Train one model, with no restart or growth, as an ablation needs.", common=True)
+    wrong_fraction: float = setting(0.0, "Share of the training cells to give a wrong result.", minimum=0, maximum=1)
+    product_from: Path | None = setting(None, "Take the product of this run, freeze it, and learn new fibers.")
+    restart_every: int = setting(0, "Steps after which the first unsolved fit starts afresh; 0 is never.", minimum=0)
+    max_dim: int = setting(128, "The largest --dim that a restart may grow to.", minimum=1, maximum=4096)
+    triples: int | None = setting(
+        None, "Triples in a step whose third element is random; by default one a cell.", minimum=0, maximum=MAX_DRAWS
+    )
+    chains: int = setting(0, "Triples in a step whose ab and bc are both known cells.", minimum=0, maximum=MAX_DRAWS)
+    rivals: int = setting(0, "Score a product against this many random elements; 0 is all.", minimum=0)
+    logit_scale: float = setting(8.0, "In the bilinear head's loss, the score of an exact product.", above=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.group is None) == (self.table is None):
-            raise InputError("Give either --group, such as --group Z97, or --table FILE.")
+        if [self.group, self.operation, self.table].count(None) != 2:
+            raise InputError("Give either --group, such as --group Z97, or --table FILE, or --operation.")
         if self.train_fraction is None:
-            object.__setattr__(self, "train_fraction", DEFAULT_FRACTION if self.group else 1.0)
+            object.__setattr__(self, "train_fraction", 1.0 if self.table else DEFAULT_FRACTION)
+
+    @property
+    def single_fit(self) -> bool:
+        return super().single_fit or self.fixed_model or not self.restart_every
+
+    @property
+    def source(self) -> tuple[object, ...]:
+        """All that decides the examples, but for the share to train on."""
+        return self.group, self.operation, self.table, self.split_seed, self.wrong_fraction
 
 
 @dataclass(frozen=True, kw_only=True)
 class GroupPredictSettings(PredictSettings):
     left: str = setting("1", "The column of left operands.", common=True)
     right: str = setting("2", "The column of right operands.", common=True)
-
-
-RECIPES: dict[str, dict[str, Any]] = {
-    "default": {
-        "head": "bilinear",
-        "dim": 48,
-        "rank": 3,
-        "optimizer": "muon",
-        "lr": 0.105,
-        "fiber_lr": 0.45,
-        "weight_decay": 0.4,
-        "fiber_weight_decay": 0.047,
-        "momentum": 0.65,
-        "schedule": "linear",
-        "associativity_weight": 0.5,
-        "identity_weight": 0.2,
-        "inverse_weight": 0.05,
-        "batch_size": 8192,
-        "eval_every": 5,
-        "max_steps": 1200,
-        "restart_every": 300,
-    },
-    "paper": {
-        "head": "paper",
-        "dim": 64,
-        "rank": 8,
-        "optimizer": "adamw",
-        "lr": 1e-3,
-        "weight_decay": 1.0,
-        "grokfast": 7.0,
-        "associativity_weight": 1.0,
-        "identity_weight": 1.0,
-        "inverse_weight": 1.0,
-        "batch_size": 512,
-        "eval_every": 25,
-        "max_steps": 30_000,
-    },
-}
-MLP_BASELINE: dict[str, Any] = RECIPES["paper"] | {"head": "mlp", "grokfast": 0.0, "eval_every": 100}
