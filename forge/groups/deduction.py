@@ -109,7 +109,7 @@ def deduce(table: CayleyTable) -> Deduction:
     """
     cells, generator, before = table.cells, np.random.default_rng(0), 0
     try:
-        while before < (known := np.count_nonzero(cells != UNKNOWN)) < cells.size:
+        while before < (known := int(np.count_nonzero(cells != UNKNOWN))) < cells.size:
             before = known
             if known**2 / len(cells) > MAX_PAIRS:
                 cells = _compose_rows(cells, generator)

@@ -41,7 +41,7 @@ def train_until_settled(session: Session[GroupSettings], task: TableTask) -> tup
     if settings.single_fit:
         return task, session.fit("main", task)
     # Cells that contradict the axioms may be no slips, so some steps are kept for a fit without axioms.
-    doubtful = task.evidence.kind == "flawed" and not settings.product_from
+    doubtful = task.evidence.kind == "flawed" and settings.head == "bilinear" and not settings.product_from
     kept = min(NO_AXIOMS["max_steps"], settings.max_steps // 4) if doubtful else 0
     tried = []
 
@@ -56,7 +56,7 @@ def train_until_settled(session: Session[GroupSettings], task: TableTask) -> tup
         if fit.status != "finished" or session.steps >= settings.max_steps - kept:
             break
     if kept and fit.status == "finished":
-        attempt("no-axioms", replace(settings, **NO_AXIOMS | {"max_steps": kept}))
+        attempt("no-axioms", replace(replace(settings, **NO_AXIOMS), max_steps=kept))
     return max(tried, key=lambda pair: _merit(pair[1]))
 
 

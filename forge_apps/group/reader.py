@@ -11,17 +11,17 @@ import numpy as np
 
 from forge.errors import InputError
 from forge.groups.table import MAX_ORDER, UNKNOWN, CayleyTable
-from forge.table_layout import SPREADSHEETS, Row, read_rows
+from forge.table_layout import MISSING, SPREADSHEETS, Row, read_rows
 from forge.tables import unescape
 
 BLANKS = ("", "?", ".")
 CORNERS = ("", "*", "·", "×", "∘", "+")
 # GAP's, Python's and NumPy's lists of lists, perhaps after a prompt, a name or a function.
-_LISTS = re.compile(r"^(?:[^\n,;\t\[#]*[=(>])?\s*\[\s*\[(?=[\s,]*(?:[\d?.]|None|null|nan|fail))", re.MULTILINE)
-_NOTHING = ("None", "null", "nan", "fail")
+_LISTS = re.compile(r"^(?:[^\n,;\t\[#]*[=(>])?[ \t]*\[\s*\[(?=[\s,]*(?:[\d?.]|None|null|nan|fail))", re.MULTILINE)
+_NOTHING = MISSING | {"none", "fail"}
 # The line under the labels in Sage's tables, and in those that people type.
 _RULE = re.compile(r"^[ |:]*(?:-+[ :]*)?[+|][-+|: ]*--[-+|: ]*$", re.MULTILINE)
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0*(?:e\+00)?|([0-9]\.[0-9]+e\+0[1-3])")
+_FLOAT = re.compile(r"-?[0-9]{1,9}([.,][0-9]*|([.,][0-9]*)?[eE][-+]?[0-9]{1,2})")
 _START = 2**20
 
 
@@ -31,8 +31,7 @@ def _list_rows(text: str, start: int) -> Iterator[Row]:
     for match in re.compile(r"\[([^][]*)\]([\s,]*\])?").finditer(text, start):
         line, end = line + text.count("\n", end, match.start()), match.start()
         entries = match[1].replace("\\\n", "")
-        cells = map(str.strip, entries.split("," if "," in entries else None))
-        yield Row(line, ["" if cell in _NOTHING else cell for cell in cells])
+        yield Row(line, entries.split("," if "," in entries else None))
         if match[2]:
             return
 
@@ -55,8 +54,9 @@ def _rows(path: Path) -> Iterable[Row]:
         return rows
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(_START)
-        if lists := _LISTS.search(start):
-            return _list_rows(start + file.read(), lists.start())
+        # Lists on many lines are labels, such as matrices.
+        if len(lists := list(_LISTS.finditer(start))) == 1:
+            return _list_rows(start + file.read(), lists[0].start())
         if (rule := _RULE.search(start)) and rule.start():
             return _ruled_rows(start + file.read(), rule.start())
     return rows
@@ -64,7 +64,7 @@ def _rows(path: Path) -> Iterable[Row]:
 
 def _grid(path: Path) -> list[Row]:
     """The table's rows, without any title, comments or empty margin."""
-    rows = _rows(path)
+    rows = (row for row in _rows(path) if not "".join(row.cells[:1]).startswith("```"))
     body = dropwhile(lambda row: row.is_comment or (row.reach < 2 and not _starts_bare_table(row)), rows)
     # Equal cells share one string, which keeps a table of millions of cells small.
     text_of = cache(lambda cell: unescape(cell).strip())
@@ -85,20 +85,22 @@ def _starts_bare_table(row: Row) -> bool:
 
 def _plain(cell: str) -> str:
     """A whole number without the decimals that NumPy and pandas give it, and anything else as it is."""
-    match = _WHOLE_NUMBER.fullmatch(cell)
+    match = _FLOAT.fullmatch(cell)
     number = float(cell.replace(",", ".")) if match else 0.5
     return str(int(number)) if number.is_integer() else cell
 
 
-def _without_floats(grid: list[Row]) -> list[Row]:
-    """A blank cell turns a whole array into floats, in which it is NaN. Labels such as 1 beside 1.0 stay apart."""
-    labels = [cell for cell in grid[0].cells if cell not in BLANKS]
-    plain = {cell: _plain(cell) for cell in set().union(*(row.cells for row in grid))}
-    floats = {cell: number for cell, number in plain.items() if cell != number}
-    if not floats or len({plain[label] for label in labels}) < len(set(labels)):
+def _as_labels(grid: list[Row]) -> list[Row]:
+    """Undo what exporting does to a table with gaps: 2 becomes 2.0, and a blank NaN. A label stays as it is."""
+    header, *rows = [row for row in grid if row.reach] or grid
+    labels = {*header.cells} & {row.cells[0] for row in rows}
+    if _plain(header.cells[0]).isdecimal() or header.cells[0].casefold() == "nan" or len(labels) < len(rows) - 1:
+        labels = set()
+    others = set().union(*(row.cells for row in grid)) - labels
+    meant = {cell: "" if cell.casefold() in _NOTHING else _plain(cell) for cell in others}
+    if all(cell == meaning for cell, meaning in meant.items()):
         return grid
-    floats |= {cell: "" for cell in plain if cell.casefold() == "nan"}
-    return [Row(row.line, [floats.get(cell, cell) for cell in row.cells]) for row in grid]
+    return [Row(row.line, [meant.get(cell, cell) for cell in row.cells]) for row in grid]
 
 
 def _labelled(path: Path, grid: list[Row]) -> CayleyTable:
@@ -165,9 +167,12 @@ def _numbered(path: Path, rows: list[Row], labels: list[str]) -> np.ndarray:
 
 def read_cayley_table(path: Path) -> CayleyTable:
     """A table with a row and a column of labels, or bare numbers from 0 or from 1. GAP's and Sage's are such."""
-    grid = _without_floats(_grid(path))
+    grid = _as_labels(_grid(path))
+    if not any(row.reach for row in grid):
+        raise InputError(f"{path} has no known cell. Fill some in.")
     header, *rows = [row for row in grid if row.reach]
-    only_numbers = all(cell in BLANKS or cell.isdecimal() for cell in header.cells)
+    # After a number in the corner, one stray cell is a slip, which `_bare` names.
+    only_numbers = sum(not (cell in BLANKS or cell.isdecimal()) for cell in header.cells) <= header.cells[0].isdecimal()
     # Numeric labels are told from a bare table's first row by matching the first column and the cells.
     # One stray cell is taken for a slip, which `_labelled` names.
     names = set(header.cells[: header.reach]) - set(CORNERS)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from forge.algebra.settings import AXIOMS
 from forge.apps import Outcome
 from forge.groups.table import UNKNOWN
-from forge.runs.figures import Figure, ReportTable, log_scale, loss_figure, plot_history
+from forge.runs.figures import Figure, ReportTable, log_scale, plot_history
 from forge.runs.session import Session
 from forge.training.fit import Fit
 from forge_apps.group.examples import Examples
@@ -20,7 +21,7 @@ from forge_apps.group.verdict import Verdict
 from forge_apps.group.writer import write_square
 
 LEARNED = 0.99
-CHANGES_SHOWN = 20
+CHANGES_SHOWN = 10
 History = Sequence[Mapping[str, Any]]
 
 
@@ -62,9 +63,13 @@ def conclude(session: Session[GroupSettings], task: TableTask, fit: Fit, baselin
     figures = [
         Figure("accuracy", _ACCURACY_CAPTION, partial(_draw_accuracy, history, baselines)),
         Figure("table", _TABLE_CAPTION, partial(_draw_tables, examples.given, prediction), panels=3),
-        loss_figure(history),
-        Figure("norms", "The norms of all the weights and of their gradient.", partial(_draw_norms, history)),
+        Figure("losses", _LOSS_CAPTION, partial(_draw_logs, history, _LOSSES, "cross-entropy")),
+        Figure(
+            "norms", "The norms of all the weights and of their gradient.", partial(_draw_logs, history, _NORMS, "norm")
+        ),
     ]
+    if axioms := {f"{axiom}_loss": axiom for axiom in AXIOMS if f"{axiom}_loss" in history[0]}:
+        figures.insert(3, Figure("axioms", _AXIOM_CAPTION, partial(_draw_logs, history, axioms, "loss")))
     words = {True: "holds", False: "fails", None: "not decided"}
     findings = [(axiom, words[one.holds], one.detail) for axiom, one in verdict.certificate.findings.items()]
     tables = [ReportTable("Certificate", "Exact tests of the predicted table.", ("axiom", "result", "why"), findings)]
@@ -125,6 +130,10 @@ _ACCURACY_CAPTION = (
     "Accuracy on up to 500 training cells and 2,000 held-out cells. A gap between the two curves is "
     "memorising, and its closing is grokking."
 )
+_LOSS_CAPTION = "Cross-entropy on the same cells. A break in a line is the start of another fit."
+_AXIOM_CAPTION = "Each axiom's loss before weighting, whether it was switched on or not."
+_LOSSES = {"train_loss": "training", "held_out_loss": "held out"}
+_NORMS = {"weight_norm": "weights", "gradient_norm": "gradient"}
 _TABLE_CAPTION = (
     "The cells that the model was given and the table that it predicts, in which each colour is an element; "
     "and its confidence, from black for 0 to white for 1."
@@ -142,9 +151,9 @@ def _draw_accuracy(history: History, baselines: Mapping[str, list[Fit]], axes: A
     axes.set(ylabel="accuracy", ylim=(-0.02, 1.02), xlim=(0, None))
 
 
-def _draw_norms(history: History, axes: Any) -> None:
-    plot_history(axes, history, {"weight_norm": "weights", "gradient_norm": "gradient"})
-    axes.set_ylabel("norm")
+def _draw_logs(history: History, series: Mapping[str, str], quantity: str, axes: Any) -> None:
+    plot_history(axes, history, series)
+    axes.set_ylabel(quantity)
     log_scale(axes)
 
 
