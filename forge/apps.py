@@ -56,6 +56,10 @@ class App(ABC, Generic[AppSettings]):
         """The recipe to use when none is named."""
         return "default"
 
+    def recipe(self, name: str, asked: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The values of one of `recipes`. They may follow what the user `asked` for, such as the head or the data."""
+        return self.recipes[name]
+
     @abstractmethod
     def task(self, settings: AppSettings, extras: Extras) -> Task:
         """Read and check the data. Raise `InputError` for anything that the user must mend."""

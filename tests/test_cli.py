@@ -56,7 +56,7 @@ def test_help_shows_a_few_settings_and_help_all_the_rest(cli, capsys):
         ("group --group Z5 stray", "follows no option"),
         ("group --group Z5 --dim 4096 --rank 1024", "Lower --dim or --rank"),
         ("group --group S99", "between 2 and 6,000"),
-        ("group --group Z5xZ5", "names no group"),
+        ("group --group Z5xY5", "names no group"),
         ("group --table absent.csv", "absent.csv"),
         ("qm9 --target u", "Did you mean 'u0'?"),
         ("resume nowhere", "is not a run"),

@@ -39,10 +39,10 @@ def _over(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in lower.items() if key not in replaced} | dict(upper)
 
 
-def _recipe(app: "App", name: str) -> dict[str, Any]:
+def _recipe(app: "App", name: str, asked: Mapping[str, Any]) -> dict[str, Any]:
     if name not in app.recipes:
         raise InputError(f"There is no recipe {name!r}. {suggest(str(name), app.recipes)}")
-    return {**app.recipes[name], "recipe": name}
+    return {**app.recipe(name, asked), "recipe": name}
 
 
 def resolve(name: str, app: "App", given: Mapping[str, Any], python_objects: tuple[str, ...] = ()) -> RunSettings:
@@ -53,24 +53,30 @@ def resolve(name: str, app: "App", given: Mapping[str, Any], python_objects: tup
     if missing := set(asked.get("python_objects", ())) - set(python_objects):
         raise InputError(f"These settings were used with the Python object {min(missing)}. Pass it again, from Python.")
     if "from" not in asked:
-        base = _recipe(app, asked.get("recipe") or app.recipe_for(asked.get("head")))
+        base = _recipe(app, asked.get("recipe") or app.recipe_for(asked.get("head")), asked)
     else:
         parent = Run.holding(asked["from"])
         if parent.app != name:
             raise InputError(f"--from {parent.path} is a run of `forge-app {parent.app}`, not `forge-app {name}`.")
         base = {key: value for key, value in parent.config.items() if key not in _NOT_INHERITED}
         if asked.get("recipe", base["recipe"]) != base["recipe"]:
-            base = _over(base, _recipe(app, asked["recipe"]))
+            base = _over(base, _recipe(app, asked["recipe"], _over(base, asked)))
+        stored = _branch_point(asked)
+        # A fit may have had settings of its own, such as the size that it grew to.
+        base |= stored["description"].get("settings", {})
         if not asked.keys() & BUDGET_KEYS:
-            base |= _steps_left(asked, base)
+            base |= _steps_left(stored, base)
     return app.settings_class.from_values(_over(base, asked) | {"python_objects": python_objects})
 
 
-def _steps_left(asked: Mapping[str, Any], inherited: Mapping[str, Any]) -> dict[str, int]:
-    """A branch from the middle of a fit goes on to that fit's last step, so its schedules are the same."""
+def _branch_point(asked: Mapping[str, Any]) -> dict[str, Any]:
     from forge.runs.saved import SavedModel
 
     step = declarations(RunSettings)["from_step"].convert(asked.get("from_step"))
-    stored = SavedModel.open(asked["from"], step).stored
+    return SavedModel.open(asked["from"], step).stored
+
+
+def _steps_left(stored: Mapping[str, Any], inherited: Mapping[str, Any]) -> dict[str, int]:
+    """A branch from the middle of a fit goes on to that fit's last step, so its schedules are the same."""
     left = stored["horizon"] - stored["step"]
     return {"steps" if "steps" in inherited else "max_steps": left} if left > 0 else {}

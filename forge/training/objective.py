@@ -1,15 +1,16 @@
 """The weighted loss of each member, with its derivatives."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
+from torch.func import vmap
 
 from forge.algebra.settings import AXIOMS
 from forge.errors import InputError
+from forge.jacobians import Applied
 from forge.registry import LOSSES
 from forge.training.batches import map_tensors, to_model
 from forge.training.devices import seed_torch
@@ -21,20 +22,6 @@ from forge.training.task import LeastSquaresTask, Task
 from forge.training.weights import Weights
 
 JACOBIAN_ENTRIES = 2**21
-
-
-class _Applied(nn.Module):
-    """Lets `functional_call` swap a model's weights for any function of it, and not only its `forward`."""
-
-    def __init__(self, model: nn.Module, function: Callable[[Any, Any], Any]) -> None:
-        super().__init__()
-        self.model, self.function = model, function
-
-    def forward(self, batch: Any) -> Any:
-        return self.function(self.model, batch)
-
-    def with_weights(self, tensors: dict[str, Tensor], batch: Any) -> Any:
-        return functional_call(self, {f"model.{name}": tensor for name, tensor in tensors.items()}, (batch,))
 
 
 class Objective:
@@ -96,7 +83,7 @@ class Objective:
             if len(self.members) == 1:
                 terms = member_terms(self.model, batch)
             else:
-                applied = _Applied(self.model, member_terms).with_weights
+                applied = Applied(self.model, member_terms).with_weights
                 terms = vmap(applied, (0, None if self._shared_batch else 0))(self._stacked, batch)
         return {name: term.to(flat.dtype).reshape(len(flat)) for name, term in terms.items()}
 
@@ -143,7 +130,7 @@ class Objective:
         """The Gauss-Newton matrix [size, size] of a lone member's mean squared residual."""
         assert isinstance(self.task, LeastSquaresTask)
         residuals, flat = self.task.residuals, self.weights.flat
-        one_row = _Applied(self.model, lambda model, row: residuals(model, map_tensors(lambda t: t[None], row))[0])
+        one_row = Applied(self.model, lambda model, row: residuals(model, map_tensors(lambda t: t[None], row))[0])
         lengths: list[int] = []
         map_tensors(lambda tensor: lengths.append(len(tensor)), self.batch)
         size, count = flat.shape[1], 0

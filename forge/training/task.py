@@ -17,6 +17,9 @@ class Task(ABC, Generic[Model]):
     A task holds no state that training changes, which is what lets a fit resume exactly.
     """
 
+    seeded_batches = True
+    """False says that `batch` ignores the seed, so that a population draws one batch for all its members."""
+
     @abstractmethod
     def build_model(self) -> Model:
         """A new model. torch's generator is seeded already. A closed-form fit belongs here."""
