@@ -47,4 +47,6 @@ def test_a_noisy_pendulum_with_friction_on_the_gpu(options):
 
 
 def test_the_toy_network_on_the_gpu():
-    assert forge.train("stoichiometry", seed=1).results["device"] == "cuda"
+    run = forge.train("stoichiometry", seed=1)
+    assert (run.results["device"], run.metrics["conservation"]) == ("cuda", 1)
+    assert run.metrics["exact_match"] > 0.9
