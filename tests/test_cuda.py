@@ -24,7 +24,7 @@ def test_a_run_trains_on_the_gpu_and_loads_and_branches_on_the_cpu():
 
 
 def test_kepler_on_the_gpu():
-    assert forge.train("hamiltonian", system="kepler").metrics["state_error"] < 1e-4
+    assert forge.train("hamiltonian", system="kepler", device="cuda").metrics["state_error"] < 1e-4
 
 
 @pytest.mark.parametrize("head", ["paper", "dixon"])
@@ -40,7 +40,7 @@ def test_a_replayed_population_agrees_with_the_cpu(head):
 def test_a_noisy_pendulum_with_friction_on_the_gpu(options):
     t = np.arange(400) * 0.05
     save("t,x", t, simulate(lambda q, v: swing(q, v) - 0.1 * v, [1.5, 0], t)[:, 0] + noise(400, 0.003))
-    run = learn("x", **options)
+    run = learn("x", device="cuda", **options)
     on_cpu, on_gpu = (forge.load(run, device=device).rollout([1, 0], 0.05, 5) for device in ("cpu", "cuda"))
     assert on_gpu == pytest.approx(on_cpu, abs=1e-4)
     assert options or run.metrics["viscous_friction"] == pytest.approx(0.1, rel=0.02)

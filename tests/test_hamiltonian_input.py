@@ -188,15 +188,25 @@ def test_bodies_on_a_spring_are_weighed_and_predicted_by_body():
         return [*pull, *-pull / 2.5]
 
     states = simulate(acceleration, [0, 0, 1.3, 0, 0.1, -0.5, 0.1, 0.3], np.arange(400) * 0.05)
-    by_body({"B": row[2:4], "A": row[:2]} for row in states)
+    by_body({"sun": row[:2], "moon": row[2:4]} for row in states)
     run = learn("x,y", body="id", dt=0.05)
     assert run.metrics["masses"] == pytest.approx([1, 2.5])
     assert run.metrics["conserved"] == ["energy", "momentum", "angular momentum"]
-    Path("starts.csv").write_text("id,x,y,x_dot,y_dot\nB,1.3,0,0.1,0.3\nA,0,0,0.1,-0.5\n")
+    Path("starts.csv").write_text("id,x,y,x_dot,y_dot\nmoon,1.3,0,0.1,0.3\nsun,0,0,0.1,-0.5\n")
     assert len(forge.predict(run, "starts.csv", "out.csv", steps=100)) == 1
     out = read_table("out.csv")
-    assert (out.names, out.text("id")[:3]) == (["trajectory", "t", "id", "x", "y", "x_dot", "y_dot"], ["A", "B", "A"])
+    assert (out.names, out.text("id")[:3]) == (
+        ["trajectory", "t", "id", "x", "y", "x_dot", "y_dot"],
+        ["sun", "moon", "sun"],
+    )
     assert out.numbers(["x", "y"]).reshape(-1, 4) == pytest.approx(states[:101, :4], abs=1e-6)
+
+
+def test_a_body_that_misses_a_frame_needs_a_clock(refused):
+    by_body({"a": (n, 0)} | ({"b": (0, n)} if n != 7 else {}) for n in range(50))
+    assert "'b' is in only 49 of 50" in refused(
+        "hamiltonian", "--data", "data.csv", "--positions", "x,y", "--body", "id", "--dt", 1
+    )
 
 
 def test_an_angle_that_wraps_is_periodic_without_being_named():

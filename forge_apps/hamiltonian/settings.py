@@ -99,6 +99,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "head": AUTO,
         "integrator": "gauss",
         "precision": "float64",
+        "device": "cpu",  # The rollouts are there, and the rest is too small to gain from a GPU.
         "optimizer": "levenberg-marquardt",
         "max_steps": 12,
         "eval_every": 1,

@@ -54,6 +54,12 @@ def gauss_tableau(stages: int) -> Tableau:
     return Tableau(legendre.legvander(nodes, stages) @ series, weights / 2, series)
 
 
+@cache
+def _tableau_on(device: torch.device, dtype: torch.dtype, stages: int) -> list[Tensor]:
+    """Copied once, as a step that a GPU replays cannot copy from the CPU."""
+    return [torch.tensor(part, dtype=dtype, device=device) for part in gauss_tableau(stages)[:2]]
+
+
 @dataclass(frozen=True)
 class GaussLegendre:
     """Collocation at `order` / 2 Gauss nodes, which is symplectic for any H. Order 2 is the implicit midpoint rule.
@@ -70,9 +76,7 @@ class GaussLegendre:
         self, rates: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], q: Tensor, p: Tensor, dt: Tensor
     ) -> tuple[Tensor, Tensor]:
         state, step = torch.cat([q, p], dim=-1), dt / self.substeps
-        to_nodes, to_end = (
-            torch.tensor(part, dtype=q.dtype).to(q.device) for part in gauss_tableau(self.order // 2)[:2]
-        )
+        to_nodes, to_end = _tableau_on(q.device, q.dtype, self.order // 2)
         for _ in range(self.substeps):
             stages = state.expand(len(to_end), *state.shape)
             for _ in range(self.iterations):

@@ -1,5 +1,6 @@
 """Reading a user's files, of whichever kind, into one recording."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from forge_apps.hamiltonian.recording import Source, joined
 from forge_apps.hamiltonian.settings import MAX_COORDINATES, HamiltonianSettings
 
 
-def _read_file(path: Path, settings: HamiltonianSettings) -> Source:
+def _read_file(path: Path, settings: HamiltonianSettings, bodies: Sequence[str]) -> Source:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if settings.positions:
-        source = (read_npz if path.suffix.lower() == ".npz" else read_tabular)(path, settings)
+    if settings.positions and path.suffix.lower() == ".npz":
+        source = read_npz(path, settings)
+    elif settings.positions:
+        source = read_tabular(path, settings, bodies if settings.body else ())
     else:
         from forge_apps.hamiltonian.reading.atoms import read_atoms  # ASE takes a third of a second to import.
 
@@ -37,8 +40,8 @@ def _read_file(path: Path, settings: HamiltonianSettings) -> Source:
 
 
 def read_source(settings: HamiltonianSettings) -> Source:
-    sources = [_read_file(path, settings) for path in settings.data]
-    first, runs = sources[0], []
+    first, runs = _read_file(settings.data[0], settings, ()), []
+    sources = [first, *(_read_file(path, settings, first.bodies) for path in settings.data[1:])]
     width = min(source.recording.values.shape[1] for source in sources)
     for index, source in enumerate(sources):
         if (source.dim, source.bodies) != (first.dim, first.bodies):

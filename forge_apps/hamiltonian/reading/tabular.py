@@ -41,8 +41,12 @@ def _counts(labels: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _side_by_side(path: Path, rows: Recording, body: np.ndarray, names: list[str], dim: int) -> Recording:
-    """A row for each body and time → a row for each time."""
+def _side_by_side(
+    path: Path, rows: Recording, body: np.ndarray, names: list[str], dim: int, counted: bool
+) -> Recording:
+    """A row for each body and time → a row for each time. `counted` times come from the number of rows alone."""
+    if not len(rows):
+        raise InputError(f"{path}: the column of times is empty. Check that it is the right one.")
     if len(names) * dim > MAX_COORDINATES:
         raise InputError(
             f"{path} has {len(names):,} bodies, and at most {MAX_COORDINATES} coordinates can be fitted. "
@@ -57,10 +61,10 @@ def _side_by_side(path: Path, rows: Recording, body: np.ndarray, names: list[str
             f"the time {rows.times[twice[0]]:g}. Give --trajectory COLUMN, or --dt if the times are rounded."
         )
     frame = np.concatenate([[0], np.cumsum(~same_frame)])
-    if (seen := np.bincount(body)).min() < (frame[-1] + 1) / 2:
+    if (seen := np.bincount(body, minlength=len(names))).min() < (frame[-1] + 1) / (1 if counted else 2):
         raise InputError(
             f"{path}: the body {names[seen.argmin()]!r} is in only {seen.min():,} of {frame[-1] + 1:,} frames. Every "
-            "body must be followed throughout: remove stray ones, and give all rows of a frame the same time."
+            "body must be followed throughout: remove stray ones, and give --time, with one time for all of a frame."
         )
     values = np.full((frame[-1] + 1, rows.values.shape[1] // dim, len(names), dim), np.nan)
     values[frame, :, body] = rows.values.reshape(len(rows), -1, dim)
@@ -68,12 +72,13 @@ def _side_by_side(path: Path, rows: Recording, body: np.ndarray, names: list[str
     return Recording(frames.times, values.reshape(len(frames), -1), frames.track, frames.origin)
 
 
-def read_tabular(path: Path, settings: HamiltonianSettings) -> Source:
+def read_tabular(path: Path, settings: HamiltonianSettings, known_bodies: Sequence[str]) -> Source:
+    """Bodies keep the order in which they first appear, here or in an earlier file."""
     columns = [*settings.positions, *settings.velocities, *settings.momenta]
     numeric = [*columns, *([settings.time] if settings.time else [])]
     wanted = [*numeric, *filter(None, [settings.trajectory, settings.body])]
     runs: dict[str, int] = {}
-    bodies: dict[str, int] = {}
+    bodies = {name: code for code, name in enumerate(known_bodies)}
     chunks = []
     for table in read_chunks(path, ROWS_AT_ONCE, wanted):
         indices = [table.index(column) for column in wanted]
@@ -87,10 +92,9 @@ def read_tabular(path: Path, settings: HamiltonianSettings) -> Source:
     times = _counts(run * (len(bodies) + 1) + body) * settings.dt if settings.dt else values[:, -1]
     rows = Recording(times, values[:, : len(columns)], run, np.column_stack([0 * run, lines, run]))
     if settings.body:
-        # Sorted, so that files which list the bodies in other orders agree.
-        order = sorted(bodies, key=lambda name: (len(name), name) if name.isdigit() else (np.inf, name))
-        body, timed = np.argsort([bodies[name] for name in order])[body], ~np.isnan(times)
-        rows, names = _side_by_side(path, rows.take(timed), body[timed], order, dim), body_columns(order, names)
+        timed = ~np.isnan(times)
+        rows = _side_by_side(path, rows.take(timed), body[timed], list(bodies), dim, counted=bool(settings.dt))
+        names = body_columns(list(bodies), names)
     else:
-        order, rows = [], rows.take(np.argsort(run, kind="stable"))
-    return Source(rows, names, [str(path)], bool(settings.momenta), list(runs), order)
+        rows = rows.take(np.argsort(run, kind="stable"))
+    return Source(rows, names, [str(path)], bool(settings.momenta), list(runs), list(bodies))

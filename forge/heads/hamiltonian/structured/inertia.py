@@ -136,7 +136,8 @@ class MassMatrix(Inertia):
 
     def _weights(self) -> Tensor:
         """Features → M and its slopes, flattened."""
-        return (self.basis.maps.flatten(0, 1) @ (self.placing @ self.values).flatten(1)).view(self.basis.size, -1)
+        cells = (self.values @ self.placing.flatten(0, 2).T).view(len(self.placing), -1)
+        return (cells.T @ self.basis.maps.flatten(0, 1).T).T.reshape(self.basis.size, -1)
 
     def mean_diagonal(self, q: Tensor) -> Tensor:
         means = self.basis.features(torch)(q).mean(0) @ self.basis.maps[:, 0]

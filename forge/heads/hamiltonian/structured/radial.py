@@ -187,6 +187,6 @@ class CoupledDistances(RadialPotential):
         return self.values.features(torch)((squares.log() - self.middle) / self.reach) * self.coefficients
 
     def tension(self, xp: Any) -> Callable[[Array], Array]:
-        features, weights = self.slopes.features(xp), 2 * self.slopes.maps[:, 1:] @ self.coefficients / self.reach
+        features, weights = self.slopes.features(xp), 2 * self.slopes.gradient(self.coefficients) / self.reach
         weights, middle, reach = arrays(xp, weights, self.middle, self.reach)
         return lambda squares: features((xp.log(squares) - middle) / reach) @ weights / squares

@@ -83,6 +83,11 @@ class Basis(nn.Module):
         waves = waves * np.array(frame.unit)[:, None]
         add_constants(self, maps=maps, picks=flat, padding=1 - flat.sum(0), waves=waves, phases=phases)
 
+    def gradient(self, coefficients: Tensor) -> Tensor:
+        """The map [features, dim] to the gradient of a sum of the terms."""
+        # As a plain matrix. Under `vmap`, one of more axes would be copied for every row.
+        return (coefficients @ self.maps.flatten(0, 1).T).view(self.size, -1)[:, 1:]
+
     def features(self, xp: Any) -> Callable[[Array], Array]:
         picks, padding, waves, phases = arrays(xp, self.picks, self.padding, self.waves, self.phases)
         size, depth, has_waves = self.size, self.depth, self.has_waves
@@ -114,5 +119,5 @@ class SeriesPotential(Potential):
 
     def force(self, xp: Any) -> Callable[[Array], Array]:
         features = self.slopes.features(xp)
-        [weights] = arrays(xp, -(self.slopes.maps[:, 1:] @ self.coefficients))
+        [weights] = arrays(xp, -self.slopes.gradient(self.coefficients))
         return lambda q: features(q) @ weights
