@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,16 +25,15 @@ LEAST_PEER_SECONDS = 10
 SCORES = ("state_error", "worst_state_error", "energy_drift", "worst_energy_drift")
 # These score the results, and no learner sees them.
 GM_SUN, STIFFNESS, LIF_STEP = 2.959122e-4, 64.219, 0.99174
-SEEDS = 3
 
 
-def peers(folder: Path, seconds: float, **job: object) -> dict[str, np.ndarray]:
+def peers(folder: Path, seconds: float, tools: Sequence[str] = PEERS, **job: object) -> dict[str, np.ndarray]:
     """Each peer's forecasts, after as long as forge's whole command took."""
     if not (python := os.environ.get("PEER_PYTHON")):
         return {}
     np.savez(folder / "job.npz", seconds=max(seconds, LEAST_PEER_SECONDS), **job)
     script, paths = Path(__file__).with_name("peers") / "hamiltonian.py", {}
-    for peer in PEERS:
+    for peer in tools:
         subprocess.run([python, script, peer, folder / "job.npz", folder / "peer.npy"], check=True)
         paths[peer] = np.load(folder / "peer.npy")
     return paths
@@ -47,11 +46,13 @@ def train(folder: Path, *arguments: object) -> tuple[forge.Run, float]:
     return run, cost.seconds
 
 
-def systems(folder: Path, names: list[str], noise: float, peer_seeds: int) -> None:
+def systems(
+    folder: Path, names: list[str], noise: float, peer_seeds: int, seeds: int = 3, tools: Sequence[str] = PEERS
+) -> None:
     for name in names or SYSTEMS:
-        print(f"{name}, noise {noise}, seeds 1 to {SEEDS}")
+        print(f"{name}, noise {noise}, seeds 1 to {seeds}")
         rows: dict[str, list[float]] = {}
-        for seed in range(1, SEEDS + 1):
+        for seed in range(1, seeds + 1):
             run, seconds = train(folder, "--system", name, "--noise", noise, "--seed", seed)
             found = {score: run.metrics[score] for score in SCORES} | {"command seconds": seconds}
             data = simulate_source(name, seed, noise).recording
@@ -59,7 +60,7 @@ def systems(folder: Path, names: list[str], noise: float, peer_seeds: int) -> No
             truth = data.values[~known].reshape(-1, SYSTEMS[name].steps + 1, size)
             job = {"train": data.values[known].reshape(TRAIN_COUNT, -1, size), "dt": DT, "starts": truth[:, 0]}
             for peer, paths in (
-                peers(folder, seconds, steps=SYSTEMS[name].steps, **job).items() if seed <= peer_seeds else ()
+                peers(folder, seconds, tools, steps=SYSTEMS[name].steps, **job).items() if seed <= peer_seeds else ()
             ):
                 errors = np.linalg.norm(paths - truth, axis=2)[:, -1]
                 found |= {peer: np.median(errors), f"{peer}, worst": errors.max()}
@@ -239,7 +240,9 @@ def rollout(folder: Path, names: list[str]) -> None:
 
 CASES: dict[str, Callable[[Path, list[str]], None]] = {
     "exact": lambda folder, names: systems(folder, names, 0, 1),
-    "noisy": lambda folder, names: systems(folder, names, 0.01, SEEDS),
+    "noisy": lambda folder, names: systems(folder, names, 0.01, 3),
+    # Where pysindy can write the true law, both are near the limit that noise sets, and three seeds are too few.
+    "close": lambda folder, names: systems(folder, names or ["sho", "henon-heiles"], 0.01, 9, 9, ["pysindy"]),
 } | {case.__name__: case for case in (paper, lyapunov, invented, mercury, pendulums, lif, million, rollout)}
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from common import command, timed
 
 CASES = {
     "group": "group --group Z97 --recipe paper --steps 2000",
-    "hamiltonian": "hamiltonian --system double-pendulum --noise 0.01",
+    "hamiltonian": "hamiltonian --system henon-heiles --noise 0.01",
     "qm9": "qm9 --steps 600 --train-size 10000",
 }
 
