@@ -31,7 +31,8 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _folded(name: str) -> str:
+def folded_name(name: str) -> str:
+    """What is left of a column's name when spaces and letter case do not count."""
     return "".join(name.split()).casefold()
 
 
@@ -51,7 +52,7 @@ class Table:
 
     def find(self, column: str) -> int | None:
         """The index of the column with this name exactly, or else ignoring case and spaces."""
-        for normal in (str, _folded):
+        for normal in (str, folded_name):
             matches = [index for index, name in enumerate(self.names) if normal(name) == normal(column)]
             if len(matches) > 1:
                 places = " and ".join(str(index + 1) for index in matches)
@@ -142,8 +143,10 @@ def read_chunks(
     separator, all_rows = read_rows(path)
     rows = _filled(all_rows, keep_gaps=not separator)
     sample = list(islice(rows, SAMPLE_ROWS))
-    wanted = {_folded(name) for name in expect if not name.isdigit()}
-    named = (index for index, row in enumerate(sample) if wanted <= set(map(_folded, row.cells)) and not row.is_comment)
+    wanted = {folded_name(name) for name in expect if not name.isdigit()}
+    named = (
+        index for index, row in enumerate(sample) if wanted <= set(map(folded_name, row.cells)) and not row.is_comment
+    )
     found: list[str] | None
     if wanted and (index := next(named, None)) is not None:
         found, start = sample[index].cells, index + 1

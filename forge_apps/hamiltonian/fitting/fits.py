@@ -14,7 +14,7 @@ from forge_apps.hamiltonian.fitting.search import Search
 from forge_apps.hamiltonian.fitting.shooting import Shot, shoot
 from forge_apps.hamiltonian.fitting.stepping import SteppingTask
 from forge_apps.hamiltonian.fitting.task import ShootingTask
-from forge_apps.hamiltonian.fitting.trials import Trial, Trials, row_budget
+from forge_apps.hamiltonian.fitting.trials import Trial, Trials, row_budget, scoring_rows
 from forge_apps.hamiltonian.fitting.windows import Windows, cut_windows
 from forge_apps.hamiltonian.layout import frozen
 from forge_apps.hamiltonian.model import Design
@@ -45,9 +45,7 @@ class Result:
     @cached_property
     def misfit(self) -> float:
         """The error of rollouts of one cycle, less the noise, as a share of the motion's size."""
-        windows = cut_windows(
-            self.motion, self.motion.training, self.motion.period, row_budget(self.motion, 40, 2e6, 4096)
-        )
+        windows = cut_windows(self.motion, self.motion.training, self.motion.period, scoring_rows(self.motion))
         return shoot(self.fit.model, self.motion, windows).score.excess ** 0.5
 
     @property

@@ -31,6 +31,11 @@ def row_budget(motion: Motion, size: int, work: float, most: int, error: float =
     return 2 ** round(np.log2(rows))
 
 
+def scoring_rows(motion: Motion) -> int:
+    """The rows that a model is scored on. They do not depend on its size, so that scores can be compared."""
+    return row_budget(motion, 40, 2e6, 4096)
+
+
 @dataclass
 class Trial:
     """A structure fitted by rollouts of `length` rows, and its `score` on the rows set aside."""
@@ -63,7 +68,7 @@ class Trials(list[Trial]):
         return len(self) >= MOST_TRIALS or self.work > MOST_WORK
 
     def judge(self, model: Dynamics, length: int) -> Score:
-        return shoot(model, self.motion, self._aside(length, row_budget(self.motion, 40, 2e6, 4096))).score
+        return shoot(model, self.motion, self._aside(length, scoring_rows(self.motion))).score
 
     def _accelerations(self, structure: Structure, size: int, parent: Trial | None) -> Kinematics:
         """For the closed form. A good parent's are free of noise, and its child starts as its equal."""

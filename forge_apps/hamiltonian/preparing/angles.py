@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from forge.errors import InputError, suggest
+from forge.tables import folded_name
 from forge_apps.hamiltonian.preparing.smoothing import choose_width, local_fit
 from forge_apps.hamiltonian.recording import Recording, Source, evenly
 from forge_apps.hamiltonian.settings import HamiltonianSettings
@@ -45,7 +46,7 @@ def _wraps(rows: Recording, column: int, period: float) -> bool:
 
 def _column(source: Source, settings: HamiltonianSettings, name: str) -> list[int]:
     """Every column that `--angles` means by this name: one, or one for each body or entry of an array."""
-    folded = ["".join(one.split()).casefold() for one in (name, *settings.positions, *source.columns[: source.dim])]
+    folded = [folded_name(one) for one in (name, *settings.positions, *source.columns[: source.dim])]
     wanted, given, columns = folded[0], folded[1 : len(settings.positions) + 1], folded[-source.dim :]
     if name in settings.positions or wanted in given:
         place = settings.positions.index(name) if name in settings.positions else given.index(wanted)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from forge_apps.hamiltonian.preparing.smoothing import local_fit, roughness, rounding, typical
+from forge_apps.hamiltonian.preparing.smoothing import local_fit, noise_level, roughness, typical
 from forge_apps.hamiltonian.recording import Recording, edges_of
 
 ORDER = 4
@@ -30,7 +30,7 @@ class Inspector:
         training = self._embedded(training)
         low, high = np.quantile(training.values[:: len(training) // 2**16 + 1], [0.05, 0.95], axis=0)
         self.spread = np.where(high > low, (high - low) / 3, (high - low).max() / 3) + 1e-300
-        self.noise = np.maximum(typical(roughness(training, ORDER + 2)), rounding(training))
+        self.noise = noise_level(training)
         usual = np.maximum(typical(roughness(training, ORDER)), self.noise)
         self.limit = np.maximum(SUSPECT_SIGMAS * usual, SMALLEST_OUTLIER / 10 * self.spread)
 

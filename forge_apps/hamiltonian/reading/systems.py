@@ -46,7 +46,8 @@ def _below(
 
     def draw(generator: Generator, count: int) -> np.ndarray:
         states = generator.uniform(-1, 1, (len(box), 100 * count + 1000)) * np.array(box)[:, None]
-        return states[:, (limits[0] <= energy(states)) & (energy(states) <= limits[1])][:, :count]
+        energies = energy(states)
+        return states[:, (limits[0] <= energies) & (energies <= limits[1])][:, :count]
 
     return draw
 

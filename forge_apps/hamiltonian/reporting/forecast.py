@@ -48,13 +48,13 @@ def plan_course(motion: Motion, length: int) -> Course:
 
 def starting_states(model: Dynamics, motion: Motion, course: Course) -> np.ndarray:
     """Scaled, and from no row after the start."""
+    if motion.source.simulated is not None:
+        return model.layout.scaled(motion.raw.values[course.rows[:, 0]])
     stops = course.lead.cumsum()
     owner = np.arange(len(stops)).repeat(course.lead)
     leads = motion.rows.take(np.arange(stops[-1]) + (course.rows[:, 0] + 1 - stops)[owner])
     leads, first = replace(leads, track=owner), stops - course.lead
     states = motion.states(leads, stops - 1)[0]
-    if motion.source.simulated is not None:
-        return model.layout.scaled(motion.raw.values[course.rows[:, 0]])
     fits = course.lead * len(motion.noise) > 2 * motion.dim
     if isinstance(model.head, StructuredHead) and fits.any():
         guesses = motion.states(leads, first[fits])[0]

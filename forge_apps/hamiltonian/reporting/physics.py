@@ -36,13 +36,12 @@ class Rest:
 
 @dataclass(frozen=True)
 class Physics:
-    """`through` is the point that the profiles along the axes share, and `box` their ends."""
+    """`box` holds the ends of the profiles along the axes."""
 
     readings: list[Reading]
     doubts: np.ndarray
     rests: list[Rest]
     profiles: list[tuple[Profile, np.ndarray]]
-    through: np.ndarray
     box: np.ndarray
 
 
@@ -77,7 +76,7 @@ def read_physics(model: Dynamics, motion: Motion, shot: Shot | None) -> Physics:
     through, *box = np.stack([middle, sample.min(0), sample.max(0)]) * frame.unit + frame.origin
     if not shot:
         plain = [(one, np.full((2, len(one.force)), np.nan)) for one in axis_profiles(model, through, *box)]
-        return Physics([], np.zeros(0), [], plain, through, np.array(box))
+        return Physics([], np.zeros(0), [], plain, np.array(box))
     for angle in model.structured.structure.periodic:
         box[0][angle], box[1][angle] = np.clip(
             [box[0][angle], box[1][angle]], through[angle] - np.pi, through[angle] + np.pi
@@ -92,4 +91,4 @@ def read_physics(model: Dynamics, motion: Motion, shot: Shot | None) -> Physics:
     bands = _measure(lambda model: np.array([one[2:] for one in trace(model)]), model, others).doubt
     doubts = _measure(lambda model: np.array([one.value for one in readings(model)]), model, others).doubt
     rests = [_rest(model, others, found) for found in equilibria]
-    return Physics(readings(model), doubts, rests, list(zip(trace(model), bands, strict=True)), through, np.array(box))
+    return Physics(readings(model), doubts, rests, list(zip(trace(model), bands, strict=True)), np.array(box))
