@@ -8,6 +8,7 @@ from toys import Regression, assert_same_weights
 import forge
 from forge.heads.base import mlp
 from forge.training.optimizers.muon import orthogonalize
+from forge.training.settings import TrainSettings
 
 COMMON = {"precision": "float64", "batch_size": 16, "lr": 0.01, "weight_decay": 0.1}
 
@@ -31,6 +32,30 @@ def torch_adamw(parameters):
 def test_adamw_is_torchs():
     [fit] = forge.fit(Regression(), steps=30, **COMMON)
     assert_same_weights(fit.model, by_hand(Regression(), torch_adamw, 30), 1e-12)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", torch.optim.AdamW])
+def test_a_swinging_decay_is_torchs_adamw_with_its_decay_set_each_step(optimizer):
+    made, decays = [], (0.5 - 0.4 * np.cos(2 * np.pi * step / 8) for step in range(30))
+
+    def remembered(parameters):
+        made.append(torch.optim.AdamW(parameters, 0.01, (0.9, 0.999)))
+        return made[0]
+
+    expected = by_hand(
+        Regression(), remembered, 30, lambda _: made[0].param_groups[0].update(weight_decay=next(decays))
+    )
+    members = [{"weight_decay_peak": 0.9, "weight_decay_period": 8}, {}]
+    swinging, constant = forge.fit(Regression(), members=members, steps=30, beta2=0.999, optimizer=optimizer, **COMMON)
+    assert_same_weights(swinging.model, expected, 1e-12)
+    assert_same_weights(constant.model, forge.fit(Regression(), steps=30, beta2=0.999, **COMMON)[0].model, 1e-12)
+
+
+def test_a_role_with_its_own_decay_does_not_swing():
+    settings = TrainSettings(weight_decay=1, weight_decay_peak=3, fiber_weight_decay=0.5)
+    assert [settings.decay_for(role, 0.5) for role in ("fiber", "product")] == [0.5, 2]
+    with pytest.raises(forge.InputError, match="Swap them"):
+        TrainSettings(weight_decay=2, weight_decay_peak=1)
 
 
 def test_muon_is_torchs_to_within_its_bfloat16():

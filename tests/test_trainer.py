@@ -42,6 +42,17 @@ def test_a_member_agrees_with_its_solo_run(recipe, cohort_sizes):
         assert member.metrics["loss"] == pytest.approx(solo.metrics["loss"], rel=1e-6)
 
 
+def test_members_with_batches_of_their_own_may_leave_a_part_out(cohort_sizes):
+    class Sparse(Regression):
+        def batch(self, step, size, seed):
+            return *super().batch(step, size, seed), None
+
+    common = {"steps": 3, "batch_size": 8, "precision": "float64"}
+    together = forge.fit(Sparse(), members=[{}, {"seed": 1}], **common)
+    assert cohort_sizes == [2]
+    assert_same_weights(together[1].model, forge.fit(Sparse(), seed=1, **common)[0].model, 1e-10)
+
+
 def test_members_that_cannot_share_a_model_train_apart(cohort_sizes):
     fits = forge.fit(Regression(), members=[{"seed": 0}, {"steps": 7}, {"seed": 1}], steps=3)
     forge.fit(Regression(lambda: nn.Linear(3, 2)), members=[{"seed": 0}, {"seed": 1}], steps=3)

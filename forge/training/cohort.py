@@ -79,6 +79,7 @@ class Cohort:
         for kept, buffer in zip(self.good_buffers, self.buffers, strict=True):
             kept.copy_(buffer)
         lead = self.lead
+        self.optimizer.schedule_decay(lead.step)
         self.optimizer.step(self.loss, self._transformed(), rate_factor(lead.settings, lead.step, lead.horizon))
         for fit in self.fits:
             fit.step += 1

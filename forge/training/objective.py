@@ -84,7 +84,9 @@ class Objective:
                 terms = member_terms(self.model, batch)
             else:
                 applied = Applied(self.model, member_terms).with_weights
-                terms = vmap(applied, (0, None if self._shared_batch else 0))(self._stacked, batch)
+                # A batch may have parts that are None, and so have no axis.
+                axes = None if self._shared_batch else map_tensors(lambda _: 0, batch)
+                terms = vmap(applied, (0, axes))(self._stacked, batch)
         return {name: term.to(flat.dtype).reshape(len(flat)) for name, term in terms.items()}
 
     def _weighted(self, batch: Any, algebra: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -36,6 +36,10 @@ class TrainSettings(AxiomSettings):
     product_weight_decay: float | None = setting(
         None, "Decay of the product, if not --weight-decay.", minimum=0, per_member=True
     )
+    weight_decay_peak: float | None = setting(
+        None, "Make --weight-decay swing up to this and back, as a sinusoid.", minimum=0, per_member=True
+    )
+    weight_decay_period: int = setting(3000, "Steps in one such swing.", minimum=2, per_member=True)
     momentum: float = setting(0.9, "Muon's momentum, and AdamW's β₁.", minimum=0, below=1, per_member=True)
     beta2: float = setting(0.98, "AdamW's β₂.", minimum=0, below=1, per_member=True)
     schedule: Literal["constant", "linear", "cosine"] = setting("constant", "How the rate falls to zero.")
@@ -49,6 +53,11 @@ class TrainSettings(AxiomSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.extra_loss_weights()
+        if self.weight_decay_peak is not None and self.weight_decay_peak < self.weight_decay:
+            raise InputError(
+                f"--weight-decay-peak {self.weight_decay_peak} is below --weight-decay {self.weight_decay}, "
+                "which is where the swing starts. Swap them."
+            )
 
     @property
     def budget(self) -> int:
@@ -58,9 +67,11 @@ class TrainSettings(AxiomSettings):
     def rate_for(self, role: str) -> float:
         return self.fiber_lr if role == "fiber" and self.fiber_lr is not None else self.lr
 
-    def decay_for(self, role: str) -> float:
+    def decay_for(self, role: str, swing: float = 0.0) -> float:
+        """`swing` is the share of the way to the peak. A role with a decay of its own keeps it constant."""
         own = {"fiber": self.fiber_weight_decay, "product": self.product_weight_decay}.get(role)
-        return self.weight_decay if own is None else own
+        rise = 0.0 if self.weight_decay_peak is None else self.weight_decay_peak - self.weight_decay
+        return self.weight_decay + swing * rise if own is None else own
 
     def extra_loss_weights(self) -> dict[str, float]:
         weights = {}

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from torch import Tensor, nn
 
+from forge.training.settings import TrainSettings
+
 Model = TypeVar("Model", bound=nn.Module)
 Metrics = dict[str, float]
 
@@ -19,6 +21,8 @@ class Task(ABC, Generic[Model]):
 
     seeded_batches = True
     """False says that `batch` ignores the seed, so that a population draws one batch for all its members."""
+    shares_across_splits = False
+    """True says that another split changes only `batch`, `evaluate` and `measure`, so a sweep may batch splits."""
 
     @abstractmethod
     def build_model(self) -> Model:
@@ -49,6 +53,10 @@ class Task(ABC, Generic[Model]):
     def should_stop(self, evaluations: Sequence[Metrics]) -> bool:
         """Whether to stop, given every result of `evaluate` so far."""
         return False
+
+    def members(self, settings: TrainSettings) -> Sequence[TrainSettings]:
+        """The population that a run with these settings trains, among which --max-minutes is shared."""
+        return [settings]
 
     def describe(self) -> dict[str, Any]:
         """What the app needs, beside settings and weights, to rebuild the model. It is stored as JSON."""

@@ -167,22 +167,24 @@ def _numbers(metrics: Metrics) -> Metrics:
 
 def steps_within(task: Task, settings: TrainSettings, extras: Extras, seconds: float) -> int:
     """How many steps, with their evaluations, fit in `seconds`, judged from a short trial that is thrown away."""
-    fit = new_fit(task, replace(settings, max_steps=10**9))
+    everyone = [new_fit(task, replace(member, max_steps=10**9)) for member in task.members(settings)]
+    fits = group_members(task, everyone, extras)[0]
     with repeatable(pick_device(settings.device)):
-        cohort = Cohort(task, [fit], extras)
+        cohort = Cohort(task, fits, extras)
         times: list[float] = []
         while len(times) < 3 or sum(times[1:]) < min(2.0, seconds / 20):
             started = perf_counter()
-            if not all(cohort.differentiate()):
-                cohort.roll_back(0)
-            else:
+            diverged = [member for member, finite in enumerate(cohort.differentiate()) if not finite]
+            for member in diverged:
+                cohort.roll_back(member)
+            if not diverged:
                 cohort.update()
             times.append(perf_counter() - started)
         started = perf_counter()
         with torch.no_grad():
-            task.evaluate(fit.model.eval())
-            task.measure(fit.model)
+            task.evaluate(fits[0].model.eval())
+            task.measure(fits[0].model)
         evaluation = perf_counter() - started
     # The first step pays for imports and caches, so it is left out.
-    per_step = sum(times[1:]) / len(times[1:]) + evaluation / settings.eval_every
-    return max(1, math.floor(seconds / per_step))
+    per_step = sum(times[1:]) / len(times[1:]) / len(fits) + evaluation / settings.eval_every
+    return max(1, math.floor(seconds / (per_step * len(everyone))))

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from forge.training.objective import Objective
+from forge.training.schedules import decay_swing
 
 
 class Optimizer(ABC):
     """Updates `self.weights.flat`, which is [members, size], in place.
 
     All that it remembers goes in `self.state`, as tensors whose first axis is the member. `self.rate`
-    and `self.decay` hold each member's settings for each weight, and broadcast against the weights.
+    and `self.decay` hold each member's present settings for each weight, and broadcast against the weights.
     """
 
     batchable = True
@@ -24,9 +25,19 @@ class Optimizer(ABC):
         self.objective, self.weights, self.members = objective, objective.weights, objective.members
         self.state: dict[str, Tensor] = {}
         roles = {self.weights.roles[name] for name in self.weights.shapes}
-        column = self.weights.column
-        self.rate = self.weights.by_role({role: column(m.rate_for(role) for m in self.members) for role in roles})
-        self.decay = self.weights.by_role({role: column(m.decay_for(role) for m in self.members) for role in roles})
+        column, by_role = self.weights.column, self.weights.by_role
+        self.rate = by_role({role: column(m.rate_for(role) for m in self.members) for role in roles})
+        self.decay, self._peak = (
+            by_role({role: column(m.decay_for(role, swing) for m in self.members) for role in roles})
+            for swing in (0.0, 1.0)
+        )
+        self._trough, self._periods = self.decay, column(m.weight_decay_period for m in self.members)
+        self._swings = not torch.equal(self._trough, self._peak)
+
+    def schedule_decay(self, step: int) -> None:
+        """Set `self.decay` for the update that follows `step`. Nothing is copied to the device or back."""
+        if self._swings:
+            self.decay = self._trough.lerp(self._peak, decay_swing(step, self._periods))
 
     @abstractmethod
     def step(self, loss: Tensor, gradient: Tensor, rate_factor: float) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from forge.training.objective import Objective
 from forge.training.optimizers.base import Optimizer
+from forge.training.schedules import decay_swing
 
 
 class TorchOptimizer(Optimizer):
@@ -22,9 +23,9 @@ class TorchOptimizer(Optimizer):
     def __init__(self, objective: Objective, factory: Callable[..., torch.optim.Optimizer]) -> None:
         super().__init__(objective)
         self.parameters = self.weights.parameters[0]
+        by_role: dict[str, list[Tensor]] = {}
         if isinstance(factory, type):
             settings = self.members[0]
-            by_role: dict[str, list[Tensor]] = {}
             for name, parameter in zip(self.weights.shapes, self.parameters, strict=True):
                 by_role.setdefault(self.weights.roles[name], []).append(parameter)
             groups = [
@@ -35,6 +36,13 @@ class TorchOptimizer(Optimizer):
         else:
             self.inner = factory(self.parameters)
         self.rates = [group.get("lr") for group in self.inner.param_groups]
+        self.roles = list(by_role)
+
+    def schedule_decay(self, step: int) -> None:
+        if self._swings:
+            swing = float(decay_swing(step, self._periods))
+            for group, role in zip(self.inner.param_groups, self.roles, strict=False):
+                group["weight_decay"] = self.members[0].decay_for(role, swing)
 
     def step(self, loss: Tensor, gradient: Tensor, rate_factor: float) -> None:
         known = [(loss, gradient)]
