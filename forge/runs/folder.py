@@ -127,7 +127,7 @@ class Run(PathLike[str]):
     @property
     def snapshots(self) -> list[int]:
         """The steps whose weights were kept."""
-        return sorted(int(path.stem[5:]) for path in (self.path / "snapshots").glob("step-*.safetensors"))
+        return sorted({int(path.stem[5:]) for path in (self.path / "snapshots").rglob("step-*.safetensors")})
 
     def snapshot_file(self, step: int, member: int | None = None) -> Path:
         return self.path / "snapshots" / ("" if member is None else f"member-{member}") / f"step-{step:08d}.safetensors"
@@ -141,7 +141,8 @@ class Run(PathLike[str]):
             if steps:
                 remedy = f"The nearest is at step {min(steps, key=lambda kept: abs(kept - step))}."
             raise InputError(f"{self.path} has no snapshot at step {step}. {remedy}")
-        return self.snapshot_file(step)
+        # A population has a file for each member, and its app finds the others from the first.
+        return min((self.path / "snapshots").rglob(self.snapshot_file(step).name))
 
     def _finished(self, path: Path) -> Path:
         if not path.is_file():
