@@ -77,6 +77,8 @@ class Session(Generic[AppSettings]):
     ) -> None:
         self.run, self.settings, self.extras, self.data_hash, self.origin = (run, settings, extras, data_hash, origin)
         self.stages: list[Stage] = []
+        self.kept: dict[str, Any] = {}
+        """Tensors and plain values that the app adds to the final model's file, such as a calibration."""
         run.history_file.write_bytes(b"")
 
     @property
@@ -103,7 +105,7 @@ class Session(Generic[AppSettings]):
 
     def fit_population(self, name: str, task: Task, members: Sequence[TrainSettings]) -> list[Fit]:
         inherited = self.origin["run_step"] - self.origin["step"] if self.origin else 0
-        return self._train(Stage(name, task, False, inherited + self.steps), members, self.extras)
+        return self.train_stage(Stage(name, task, False, inherited + self.steps), members, self.extras)
 
     def fit_baseline(self, name: str, task: Task, settings: TrainSettings | None = None) -> Fit:
         """Train a model to compare with. It adds nothing to the run's steps, time or snapshots.
@@ -112,14 +114,14 @@ class Session(Generic[AppSettings]):
         """
         stage = Stage(name, task, True, 0)
         if settings is None:
-            return self._train(stage, [self.settings], Extras(optimizer=self.extras.optimizer))[0]
+            return self.train_stage(stage, [self.settings], Extras(optimizer=self.extras.optimizer))[0]
         members = [replace(settings, seed=self.settings.seed, device=self.settings.device)]
-        return self._train(stage, members, Extras())[0]
+        return self.train_stage(stage, members, Extras())[0]
 
-    def _train(self, stage: Stage, members: Sequence[TrainSettings], extras: Extras) -> list[Fit]:
+    def train_stage(self, stage: Stage, members: Sequence[TrainSettings], extras: Extras) -> list[Fit]:
         if any(earlier.name == stage.name for earlier in self.stages):
             raise ValueError(f"Two fits of one run are both named {stage.name!r}.")
-        recorder = _StageRecorder(self, stage, fit_identity(self.data_hash, members))
+        recorder = StageRecorder(self, stage, members)
         fits = Trainer(stage.task, extras, recorder).train(members, stage.name)
         self.stages.append(stage)
         return fits
@@ -130,7 +132,8 @@ class Session(Generic[AppSettings]):
     def save_model(self, fit: Fit) -> None:
         """Store the run's model, and drop the checkpoints that only guarded a fit in progress."""
         stage = next(stage for stage in self.stages if fit in stage.fits)
-        save_tree(self.run.model_file, self.model_tree(stage, fit))
+        population = {"members": [one.model.state_dict() for one in stage.fits]} if len(stage.fits) > 1 else {}
+        save_tree(self.run.model_file, self.model_tree(stage, fit) | population | self.kept)
         for stage in self.stages:
             for path in checkpoint_files(self.run.checkpoints / stage.name)[1:]:
                 path.unlink()
@@ -150,14 +153,15 @@ class Session(Generic[AppSettings]):
         }
 
 
-class _StageRecorder(Checkpoints):
+class StageRecorder(Checkpoints):
     """Adds a run's log, snapshots and branching to the checkpoints."""
 
-    def __init__(self, session: Session, stage: Stage, identity: str) -> None:
-        super().__init__(session.run.checkpoints / stage.name, identity)
+    def __init__(self, session: Session, stage: Stage, members: Sequence[TrainSettings]) -> None:
+        super().__init__(session.run.checkpoints / stage.name, fit_identity(session.data_hash, members))
         self.session, self.stage = session, stage
 
-    def restore(self, fits: Sequence[Fit]) -> None:
+    def begin(self, fits: Sequence[Fit]) -> None:
+        """Bring new members to the stage's start, which for a branch is its parent's state."""
         self.stage.fits = fits
         if (origin := self.session.origin) and not self.stage.baseline:
             for fit in fits:
@@ -167,6 +171,9 @@ class _StageRecorder(Checkpoints):
                 same = origin["optimizer"] == fit.settings.optimizer != CUSTOM
                 if same and origin["precision"] == fit.settings.precision:
                     fit.memory = {key: origin["memory"][key] for key in _INHERITED if key in origin["memory"]}
+
+    def restore(self, fits: Sequence[Fit]) -> None:
+        self.begin(fits)
         super().restore(fits)
         self._append([row for fit in fits for row in self.stage.rows(fit, fit.history)])
 
