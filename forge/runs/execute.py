@@ -2,6 +2,8 @@
 
 import json
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -20,18 +22,31 @@ from forge.runs.settings import RunSettings
 from forge.runs.store import digest, load_tree, save_tree
 from forge.training.devices import pick_device
 from forge.training.extras import Extras
+from forge.training.task import Task
 from forge.training.trainer import steps_within
 
 
 def execute(run: Run, app: App, settings: RunSettings, extras: Extras) -> None:
     """Train whatever is not on disk yet, and write the run's files. The caller holds the lock."""
-    # Misspelt names are found before data that may take a minute to read.
+    with started(run, app, settings, extras) as (session, task):
+        _finish(session, app, app.train(session, task))
+
+
+def check_names(settings: RunSettings, extras: Extras) -> None:
+    """Find misspelt names before data that may take a minute to read."""
     pick_device(settings.device)
     if extras.optimizer is None:
         OPTIMIZERS.load(settings.optimizer)
     for name in settings.extra_loss_weights():
         LOSSES.load(name)
 
+
+@contextmanager
+def started(
+    run: Run, app: App, settings: RunSettings, extras: Extras, kind: type[Session] = Session
+) -> Iterator[tuple[Session, Task]]:
+    """What an app's `train` takes, with torch on the run's number of threads."""
+    check_names(settings, extras)
     task = app.task(settings, extras)
     data_hash = digest(task.data())
     origin = _origin(run, app, settings, data_hash)
@@ -42,8 +57,7 @@ def execute(run: Run, app: App, settings: RunSettings, extras: Extras) -> None:
             steps = steps_within(task, settings, extras, 60 * settings.max_minutes)
             settings = replace(settings, max_steps=steps, max_minutes=None)
             run.write_config(run.app, settings)
-        session = Session(run, settings, extras, data_hash, origin)
-        _finish(session, app, app.train(session, task))
+        yield kind(run, settings, extras, data_hash, origin), task
     finally:
         torch.set_num_threads(threads)
 
