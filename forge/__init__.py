@@ -3,8 +3,9 @@
 Importing it is quick: torch is loaded by the first call that needs it.
 """
 
-from forge.api import fit, load, predict, prepare, resume, train
+from forge.analysis.section import Analysis
+from forge.api import analyze, fit, load, predict, prepare, resume, train
 from forge.errors import InputError
 from forge.runs.folder import Run
 
-__all__ = ["InputError", "Run", "fit", "load", "predict", "prepare", "resume", "train"]
+__all__ = ["Analysis", "InputError", "Run", "analyze", "fit", "load", "predict", "prepare", "resume", "train"]

@@ -10,10 +10,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from forge.analysis.section import Analysis, Section
+from forge.analysis.sources import common_app, find_sources
 from forge.apps import App
 from forge.errors import DamagedFileError, InputError, suggest
 from forge.registry import APPS
-from forge.runs.folder import Run, locked, new_run
+from forge.runs.folder import Run, _fresh_folder, locked, new_run
 from forge.runs.resolve import resolve
 from forge.runs.settings import RunSettings
 from forge.settings import declarations
@@ -124,6 +126,23 @@ def predict(run: RunPath, /, input: RunPath, output: RunPath, head: Any = None, 
     app = load_app(Run.holding(run).app)
     settings = app.predict_settings_class.from_values({"input": input, "output": output} | options)
     return app.predict(load(run, device=settings.device, head=head), settings)
+
+
+def analyze(*paths: RunPath, head: Any = None, **options: Any) -> Analysis:
+    """Do what `forge-app analyze` does, on runs, folders of runs or NPZ files. `head` is as for `load`."""
+    from forge.analysis.page import write_analysis
+
+    named = [Path(path).expanduser() for path in paths]
+    sources, unfinished = find_sources(named)
+    app = load_app(name := common_app(sources))
+    settings = app.analyze_settings_class.from_values(options)
+    sections = [*app.analyze([replace(source, head=head) for source in sources], settings)]
+    if unfinished:
+        listed = ", ".join(unfinished[:10]) + (", ..." if len(unfinished) > 10 else "")
+        statement = f"Runs that failed or have not finished are left out: {listed}."
+        sections.append(Section("Left out", statement, results={"unfinished": unfinished}))
+    folder = settings.out or (named[0] if len(named) == 1 and named[0].is_dir() else _fresh_folder("analysis"))
+    return write_analysis(folder, name, [source.name for source in sources], sections)
 
 
 def prepare(app: str, /, **options: Any) -> tuple[Task, RunSettings]:

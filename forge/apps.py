@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from forge.analysis.section import Section
+from forge.analysis.sources import AnalyzeSettings, Source
 from forge.errors import InputError
 from forge.runs.figures import Figure, ReportTable, loss_figure
 from forge.runs.settings import PredictSettings, RunSettings
@@ -48,6 +50,7 @@ class App(ABC, Generic[AppSettings]):
 
     settings_class: type[AppSettings] = RunSettings  # type: ignore[assignment]
     predict_settings_class: type[PredictSettings] = PredictSettings
+    analyze_settings_class: type[AnalyzeSettings] = AnalyzeSettings
     recipes: Mapping[str, Mapping[str, Any]] = {"default": {}}
     packages: Sequence[str] = ()
     """Distributions whose versions a run records, beside forge, torch and NumPy."""
@@ -78,6 +81,12 @@ class App(ABC, Generic[AppSettings]):
     def predict(self, model: Any, settings: Any) -> Sequence[str]:
         """Write `settings.output` from `settings.input`, and return the lines to print."""
         raise InputError("This app has no `predict`. Use its model from Python, through forge.load.")
+
+    def analyze(self, sources: Sequence[Source], settings: Any) -> Sequence[Section]:
+        """The sections of the page about these runs or NPZ files. By default, the runs stand side by side."""
+        from forge.analysis.overview import overview
+
+        return overview(sources)
 
     def only_adds_data(self, parent: AppSettings, branch: AppSettings) -> bool:
         """Whether a branch with other data still holds out nothing that its parent trained on."""

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from forge import api
+from forge.analysis.section import Analysis
+from forge.analysis.sources import AnalyzeSettings, first_app
 from forge.apps import App
 from forge.errors import InputError, suggest
 from forge.flags import parse_flags
@@ -17,6 +20,7 @@ from forge.runs.settings import PredictSettings
 from forge.settings import Settings, setting
 
 SHARED = {
+    "analyze": "Explain what was learned: by runs, a sweep, or models trained elsewhere and saved as NPZ files.",
     "predict": "Apply a run's model to a file.",
     "resume": "Finish a run that was interrupted.",
     "list": "Show the apps, heads, optimisers and losses, with the package that provides each.",
@@ -26,6 +30,11 @@ SHARED = {
 @dataclass(frozen=True, kw_only=True)
 class _RunArgument(Settings):
     run: Path = setting(help="A run's folder.", positional=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SourceArguments(Settings):
+    source: tuple[Path, ...] = setting(help="Runs, folders of runs, or NPZ files.", positional=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +71,8 @@ def _list(arguments: Sequence[str]) -> list[str]:
     return lines
 
 
-def _ending(run: Run) -> list[str]:
-    return [*run.summary, f"Report: {run.report}"]
+def _ending(done: Run | Analysis) -> list[str]:
+    return [*done.summary, f"Report: {done.report}"]
 
 
 def _resume(arguments: Sequence[str]) -> list[str]:
@@ -71,22 +80,33 @@ def _resume(arguments: Sequence[str]) -> list[str]:
     return _ending(api.resume(settings.run, device=settings.device))
 
 
-def _predict(arguments: Sequence[str]) -> Sequence[str]:
-    # The flags depend on the run's app, so the run is found before they are parsed.
-    before = ["", *arguments]
-    free = [
-        word
-        for word, last in zip(arguments, before, strict=False)
-        if word[:1] != "-" and (last[:1] != "-" or "=" in last)
-    ]
-    of_app = api.load_app(Run.holding(free[0]).app).predict_settings_class if free else PredictSettings
-    settings_class: type[Settings] = dataclass(frozen=True, kw_only=True)(
-        type("PredictCommand", (of_app, _RunArgument), {})
-    )
-    about = f"{SHARED['predict']} `forge-app predict RUN --help` adds the options of that run's app."
-    given = parse_flags("predict", about, settings_class, arguments, {})
+def _first_path(arguments: Sequence[str]) -> Path | None:
+    """A shared command's flags depend on the app of what it is given, so that is found before they are parsed."""
+    pairs = zip(arguments, ["", *arguments], strict=False)
+    free = [word for word, last in pairs if word[:1] != "-" and (last[:1] != "-" or "=" in last)]
+    return Path(free[0]).expanduser() if free else None
+
+
+def _parse_shared(name: str, of_app: type[Settings], own: type[Settings], arguments: Sequence[str]) -> dict[str, Any]:
+    settings_class: type[Settings] = dataclass(frozen=True, kw_only=True)(type("SharedCommand", (of_app, own), {}))
+    about = f"{SHARED[name]} `forge-app {name} RUN --help` adds the options of that run's app."
+    given = parse_flags(name, about, settings_class, arguments, {})
     settings_class.from_values(given)
+    return given
+
+
+def _predict(arguments: Sequence[str]) -> Sequence[str]:
+    path = _first_path(arguments)
+    of_app = api.load_app(Run.holding(path).app).predict_settings_class if path else PredictSettings
+    given = _parse_shared("predict", of_app, _RunArgument, arguments)
     return api.predict(given.pop("run"), **given)
+
+
+def _analyze(arguments: Sequence[str]) -> Sequence[str]:
+    path = _first_path(arguments)
+    of_app = api.load_app(first_app(path)).analyze_settings_class if path else AnalyzeSettings
+    given = _parse_shared("analyze", of_app, _SourceArguments, arguments)
+    return _ending(api.analyze(*given.pop("source"), **given))
 
 
 def _app(name: str, arguments: Sequence[str]) -> Sequence[str]:
@@ -108,7 +128,7 @@ def _dispatch(arguments: Sequence[str]) -> Sequence[str]:
         return _overview()
     if name == "--version":
         return [f"forge {version('forge-dad')}"]
-    shared = {"list": _list, "predict": _predict, "resume": _resume}
+    shared = {"analyze": _analyze, "list": _list, "predict": _predict, "resume": _resume}
     return shared[name](rest) if name in shared else _app(name, rest)
 
 

@@ -37,6 +37,7 @@ class TableTask(Task[nn.Module]):
     """`build(order, dim, rank)` makes a head. `settings` gives its size, and what is drawn beside each batch."""
 
     seeded_batches = False
+    shares_across_splits = True
 
     def __init__(self, examples: Examples, settings: GroupSettings, build: Callable[..., nn.Module]) -> None:
         self.examples, self.settings, self.build = examples, settings, build

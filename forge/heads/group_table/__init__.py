@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear, pad
 
+from forge.algebra.elements import Fibers
 from forge.heads.base import Head
 
 MAX_ONE_HOT = 128
@@ -46,6 +47,13 @@ class TableHead(Head):
     def losses(self, cells: Cells, axioms: Collection[str]) -> dict[str, Tensor]:
         """Cross-entropy. A head with an algebra adds a term for each of `axioms`."""
         return {"task": cross_entropy(self(cells.left, cells.right), cells.result)}
+
+    def arrays(self) -> dict[str, Tensor | str]:
+        """Weights for `forge-app analyze`, under the names of its NPZ layout. By default, the first embedding."""
+        for module in self.modules():
+            if isinstance(module, Fibers | nn.Embedding):
+                return {"embedding": (module() if isinstance(module, Fibers) else module.weight)[: self.order]}
+        return {}
 
 
 def pair_layer(layer: nn.Linear, fibers: Tensor, left: Tensor, right: Tensor) -> Tensor:

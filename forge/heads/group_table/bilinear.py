@@ -36,6 +36,15 @@ class _AlgebraHead(TableHead):
         fibers = self.fibers()
         return linear(fibers[right] @ self.product.operators(fibers[left]).mT, fibers * self.answer_scale)
 
+    def arrays(self) -> dict[str, Tensor | str]:
+        fibers, product = self.fibers(), self.product
+        weights = {
+            "left_weight": product.u,
+            "right_weight": product.v,
+            "readout": fibers @ product.w * self.answer_scale,
+        }
+        return {"embedding": fibers, "activation": "product", **weights}
+
     def losses(self, cells: Cells, axioms: Collection[str]) -> dict[str, Tensor]:
         product, identity = self.product, self.identity()
         elements = product.project(self.fibers())

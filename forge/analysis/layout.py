@@ -1,0 +1,185 @@
+"""The layout of a table model's arrays, in an NPZ file or from a head's `arrays`, and its checks."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forge.algebra.settings import AXIOMS
+from forge.analysis.arrays import ACTIVATIONS, PairFunction, TableArrays
+from forge.analysis.npz import ArrayFile, open_npz
+from forge.errors import InputError, suggest
+from forge.groups.families import named_group
+from forge.groups.table import UNKNOWN, check_order
+
+FORMAT_VERSION = 1
+CURVES = ("train_accuracy", "held_out_accuracy", "train_loss", "held_out_loss", *(f"{name}_loss" for name in AXIOMS))
+# n elements, d coordinates of the embedding, h hidden units and t evaluations.
+SHAPES = {
+    **dict.fromkeys(("table", "train", "predicted"), "nn"),
+    **{"logits": "nnn", "hidden": "nnh", "embedding": "nd", "readout": "nh", "readout_bias": "n"},
+    **{"left_weight": "hd", "right_weight": "hd", "hidden_bias": "h"},
+    **dict.fromkeys(("step", *CURVES), "t"),
+}
+_WEIGHTS = ("embedding", "left_weight", "right_weight", "hidden_bias", "readout", "readout_bias")
+_OTHERS = ("format_version", "app", "group", "labels", "activation", "seed", "condition")
+_SETTING = "setting_"
+_AXES = {"n": "elements", "d": "embedding coordinates", "h": "hidden units", "t": "evaluations"}
+
+
+class _Checker:
+    """Checks arrays one by one, and remembers which of them fixed each size."""
+
+    def __init__(self, place: object) -> None:
+        self.place = place
+        self.sizes: dict[str, tuple[int, str]] = {}
+
+    def refusal(self, name: str, cause: str) -> InputError:
+        return InputError(f"{self.place}, array {name}: {cause}")
+
+    def checked(self, name: str, array: np.ndarray) -> np.ndarray:
+        axes = SHAPES[name]
+        if array.dtype.kind not in "biuf":
+            raise self.refusal(name, f"it must hold real numbers, not {array.dtype}. Convert it.")
+        # One row for each pair, with the left operand changing slowest, is how most code has them.
+        if axes.startswith("nn") and array.ndim == len(axes) - 1 and (side := len(array) ** 0.5).is_integer():
+            array = array.reshape(int(side), int(side), *array.shape[1:])
+        wanted = f"[{', '.join(_AXES[axis] for axis in axes)}]"
+        if array.ndim != len(axes) or not array.size:
+            raise self.refusal(name, f"its shape is {array.shape}, and must be {wanted}.")
+        for axis, size in zip(axes, array.shape, strict=True):
+            known, origin = self.sizes.setdefault(axis, (size, name))
+            if size != known:
+                raise self.refusal(
+                    name,
+                    f"its shape is {array.shape}, and must be {wanted}, where {origin} has {known} {_AXES[axis]}. "
+                    "Transpose it, or leave out any other tokens.",
+                )
+        if name not in CURVES and not np.isfinite(array).all():
+            raise self.refusal(name, "it holds NaN or infinity. Save a model that has not diverged.")
+        return array
+
+    def elements(self, name: str, array: np.ndarray, lowest: int) -> np.ndarray:
+        if ((array < lowest) | (array >= len(array)) | (array != array.round())).any():
+            unknown = ", or -1 where it is unknown" if lowest == UNKNOWN else ""
+            raise self.refusal(name, f"each cell must be an element's number, from 0 to {len(array) - 1}{unknown}.")
+        return array.astype(np.int16)
+
+    def weights(self, arrays: Mapping[str, Any], activation: Any) -> dict[str, Any]:
+        """The fields of `TableArrays` that hold the weights among `arrays`."""
+        if "embedding" not in arrays and "n" in self.sizes:
+            self.sizes["d"] = self.sizes["n"][0], "the one-hot input, which stands in for an embedding,"
+        found = {name: self.checked(name, np.asarray(arrays[name])) for name in _WEIGHTS if name in arrays}
+        if len(sides := found.keys() & {"left_weight", "right_weight"}) == 1:
+            raise self.refusal(min(sides), "left_weight and right_weight are needed together. Add the other.")
+        if sides and activation not in ACTIVATIONS:
+            raise self.refusal("activation", f"left_weight needs it, as one of {', '.join(ACTIVATIONS)}.")
+        if activation == "product" and "hidden_bias" in found:
+            raise self.refusal("hidden_bias", "a product has none. Fold it into the embedding, or give logits.")
+        floats = {name: array.astype(np.result_type(array, np.float32)) for name, array in found.items()}
+        return floats | {"activation": activation if sides else None}
+
+
+def head_weights(arrays: Mapping[str, Any], order: int, place: str) -> dict[str, Any]:
+    """What a head's `arrays` gave, checked, as fields of `TableArrays`."""
+    checker = _Checker(place)
+    checker.sizes["n"] = order, "the table"
+    for name in (name for name in arrays if name not in (*_WEIGHTS, "activation")):
+        raise checker.refusal(name, f"the layout has no such weights. {suggest(name, _WEIGHTS)}")
+    return checker.weights(arrays, arrays.get("activation"))
+
+
+@lru_cache(maxsize=2)
+def _kept(path: Path, name: str, stamp: tuple[int, int]) -> np.ndarray:
+    """The largest arrays are read again when needed, so that a population of files fits in memory."""
+    with open_npz(path) as file:
+        array = _Checker(path).checked(name, file.array(name))
+    return array.astype(np.result_type(array, np.float32), copy=False)
+
+
+def _by_pair(path: Path, name: str) -> PairFunction:
+    stamp = path.stat().st_mtime_ns, path.stat().st_size
+    return lambda left, right: _kept(path.absolute(), name, stamp)[left, right]
+
+
+def _constant(array: np.ndarray) -> Callable[[], np.ndarray]:
+    return lambda: array
+
+
+def _curves(file: ArrayFile, checker: _Checker) -> dict[str, np.ndarray]:
+    if not (names := [name for name in CURVES if name in file.names]):
+        return {}
+    if "step" not in file.names:
+        raise checker.refusal(names[0], "a curve needs the array step, with the step of each of its values.")
+    curves = {name: checker.checked(name, file.array(name)).astype(float) for name in ("step", *names)}
+    if curves["step"][0] < 0 or (np.diff(curves["step"]) < 0).any():
+        raise checker.refusal("step", "it must rise, from 0 or more. Sort the curves by it.")
+    for name in (name for name in names if name.endswith("accuracy") and (curves[name] > 1).any()):
+        raise checker.refusal(name, "an accuracy is a share, from 0 to 1. Divide percentages by 100.")
+    return curves
+
+
+def _labels(file: ArrayFile, checker: _Checker, named: list[str] | None) -> list[str]:
+    if "n" not in checker.sizes:
+        raise InputError(
+            f"{file.path} does not show what the elements are: it holds {', '.join(file.names[:8]) or 'no arrays'}. "
+            "Name each array, as in numpy.savez(path, group='Z97', embedding=..., logits=...)."
+        )
+    check_order(order := checker.sizes["n"][0], f"the table of {file.path.name}")
+    if "labels" not in file.names:
+        return named or [str(element) for element in range(order)]
+    given = file.array("labels")
+    labels = [one.decode(errors="replace") if isinstance(one, bytes) else str(one) for one in given.ravel().tolist()]
+    if given.shape != (order,) or len(set(labels)) != order:
+        raise checker.refusal("labels", f"it must hold {order} different names, one for each element.")
+    return labels
+
+
+def read_arrays(path: Path, name: str | None = None) -> TableArrays:
+    """The model in an NPZ file. docs/analysis.md gives the layout."""
+    with open_npz(path) as file:
+        checker, names = _Checker(path), file.names
+        if (version := file.scalar("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
+        fields: dict[str, Any] = {}
+        settings = {key.removeprefix(_SETTING): file.scalar(key) for key in names if key.startswith(_SETTING)}
+        named = None
+        if "group" in names:
+            if "table" in names:
+                raise checker.refusal("group", "it and table both give the true results. Keep one.")
+            try:
+                group = named_group(settings.setdefault("group", str(file.scalar("group"))))
+            except InputError as error:
+                raise checker.refusal("group", str(error)) from None
+            fields["table"], named = group.cells, group.labels
+            checker.sizes["n"] = len(named), "the group"
+        if "table" in names:
+            fields["table"] = checker.elements("table", checker.checked("table", file.array("table")), UNKNOWN)
+        if "predicted" in names:
+            predicted = checker.checked("predicted", file.array("predicted"))
+            fields["given_table"] = _constant(checker.elements("predicted", predicted, 0))
+        for key in (key for key in ("logits", "hidden") if key in names):
+            checker.checked(key, file.array(key))
+            fields[f"given_{key}"] = _by_pair(path, key)
+        if "train" in names:
+            if not np.isin(train := file.array("train"), (0, 1)).all():
+                raise checker.refusal("train", "it must be a mask of the table: true for each cell trained on.")
+            fields["train"] = checker.checked("train", train).astype(bool)
+        fields |= checker.weights({key: file.array(key) for key in _WEIGHTS if key in names}, file.scalar("activation"))
+        if not isinstance(seed := file.scalar("seed"), int | None):
+            raise checker.refusal("seed", f"it must be a whole number, not {seed!r}.")
+        if "condition" in names:
+            settings["condition"] = str(file.scalar("condition"))
+        known = (*SHAPES, *_OTHERS)
+        unknown = [key for key in names if key not in known and not key.startswith(_SETTING)]
+        return TableArrays(
+            name=name or path.name,
+            labels=_labels(file, checker, named),
+            curves=_curves(file, checker),
+            seed=seed,
+            settings=settings,
+            remarks=tuple(f"The array {key!r} was not used. {suggest(key, known)}" for key in unknown[:10]),
+            **fields,
+        )
