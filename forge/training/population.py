@@ -1,5 +1,6 @@
 """Deciding which members of a population train as one batched model."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,14 +23,21 @@ SHARE_OF_GPU_MEMORY = 0.2
 
 
 class _ByteCounter(TorchFunctionMode):
-    """Adds up the sizes of the tensors that torch's functions return."""
+    """Adds up the sizes of the tensors that torch's functions return. Views of one array count once."""
 
-    total = 1
+    def __init__(self) -> None:
+        super().__init__()
+        # The arrays are kept, or a later one could take an earlier one's address.
+        self._arrays: dict[int, torch.UntypedStorage] = {}
+
+    @property
+    def total(self) -> int:
+        return 1 + sum(array.nbytes() for array in self._arrays.values())
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor):
-            self.total += result.numel() * result.element_size()
+        if isinstance(result, Tensor) and result.layout == torch.strided:
+            self._arrays[result.untyped_storage().data_ptr()] = result.untyped_storage()
         return result
 
 
@@ -40,7 +48,7 @@ def _members_that_fit(task: Task, fit: Fit) -> int:
     with repeatable(device):
         seed_torch(settings.seed, 0, device)
         batch = to_model(fit.model, task.batch(0, settings.batch_size, settings.seed))
-        with counter:
+        with torch.autocast(device.type, torch.bfloat16, enabled=settings.precision == "mixed"), counter:
             task.losses(fit.model, batch, settings.axiom_weights().keys())
     room: float = CPU_BYTES
     if device.type == "cuda":
@@ -61,4 +69,10 @@ def group_members(task: Task, fits: Sequence[Fit], extras: Extras) -> list[list[
         key = tuple(getattr(fit.settings, name) for name in shared) if batchable else fit
         cohorts.setdefault(key, []).append(fit)
     sized = [(group, _members_that_fit(task, group[0]) if len(group) > 1 else 1) for group in cohorts.values()]
-    return [group[start : start + size] for group, size in sized for start in range(0, len(group), size)]
+    return [part for group, size in sized for part in _even_parts(group, size)]
+
+
+def _even_parts(fits: list[Fit], most: int) -> list[list[Fit]]:
+    """A small remainder would pay a whole step's overhead for few members."""
+    parts = math.ceil(len(fits) / most)
+    return [fits[len(fits) * part // parts : len(fits) * (part + 1) // parts] for part in range(parts)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, linear
+from torch.nn.functional import cross_entropy, embedding_bag
 
 from forge.algebra.elements import Fibers
 from forge.heads.group_table import Cells, TableHead, pair_layer
@@ -24,52 +24,73 @@ class DixonHead(TableHead):
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
         return self.fc2(pair_layer(self.fc1, self.fibers(), left, right).relu())
 
+    def arrays(self) -> dict[str, Tensor | str]:
+        left, right = self.fc1.weight.chunk(2, dim=1)
+        first: dict[str, Tensor | str] = {"left_weight": left, "right_weight": right, "hidden_bias": self.fc1.bias}
+        last: dict[str, Tensor | str] = {"readout": self.fc2.weight, "readout_bias": self.fc2.bias}
+        return {"embedding": self.fibers(), "activation": "relu"} | first | last
+
     def losses(self, cells: Cells, axioms: Collection[str]) -> dict[str, Tensor]:
         # A GPU replays autograd's kernels as one graph, and has no cache to stay within.
         if not (cells.left.is_cpu and torch.is_grad_enabled()):
             return super().losses(cells, axioms)
-        fibers, (on_left, on_right) = self.fibers(), self.fc1.weight.chunk(2, dim=1)
-        shares = torch.cat([linear(fibers, on_left, self.fc1.bias), linear(fibers, on_right)])
-        pairs = torch.stack([cells.left, cells.right + self.order], dim=1)
-        inputs = (shares, self.fc2.weight, self.fc2.bias, pairs, cells.result)
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else fibers.dtype
-        return {"task": _FusedLoss.apply(dtype, *(tensor[None] for tensor in inputs))[0][0]}
+        weights = (self.fibers(), self.fc1.weight, self.fc1.bias, self.fc2.weight, self.fc2.bias)
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
+        total, *_ = _FusedLoss.apply(dtype, *(tensor[None] for tensor in (*weights, torch.stack(cells[:3]))))
+        return {"task": total[0] / len(cells.left)}
 
 
-def _loss_and_slopes(
-    dtype: torch.dtype, shares: Tensor, weight: Tensor, bias: Tensor, pairs: Tensor, results: Tensor
-) -> tuple[Tensor, ...]:
-    """Each model's cross-entropy, and its gradient by `shares`, `weight` and `bias`. Products are taken in `dtype`.
+def _bits(tensor: Tensor) -> Tensor:
+    """bfloat16 as integers with the same bits, and so the same signs. torch would widen all of it to touch any."""
+    return tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor
 
-    shares: [models, 2 · order, hidden], what each element adds to the hidden layer from the left, then the right.
-    pairs: [models or 1, cells, 2], the rows of `shares` that each cell adds up.
-    results: [models or 1, cells].
+
+def _cross_entropy(logits: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
+    """The loss summed over cells, and its gradient. Cells go last, since so few classes would not vectorise."""
+    errors, answers = logits.softmax(1), answers.expand(len(logits), -1)
+    right = _bits(errors).gather(1, answers[:, None]).view(errors.dtype)
+    _bits(errors).scatter_(1, answers[:, None], 0)
+    # In bfloat16, 1 − p rounds to zero long before the sum of the other probabilities does.
+    wrong = errors.sum(1, keepdim=True)
+    _bits(errors).scatter_(1, answers[:, None], _bits(-wrong))
+    exact = torch.promote_types(logits.dtype, torch.float32)
+    loss = (wrong.to(exact) / right).log1p_().sum((1, 2))
+    if loss.isinf().any():  # A right answer's probability has underflowed.
+        loss = cross_entropy(logits.to(exact), answers, reduction="none").sum(1)
+    return loss, errors
+
+
+def _loss_and_slopes(dtype: torch.dtype, *inputs: Tensor) -> tuple[Tensor, ...]:
+    """Each model's summed cross-entropy, and its gradient by each weight. Products are taken in `dtype`.
+
+    The inputs are the head's five weights, each with a first axis of models, and the cells, [models or 1, 3, cells].
     """
-    (models, rows, width), cells = shares.shape, results.shape[1]
-    members = torch.arange(models)[:, None]
-    readout = weight.to(dtype)
-    bags = (pairs.flatten(1) + rows * members).view(-1, 2)
-    hidden = embedding_bag(bags, shares.to(dtype).reshape(-1, width), mode="sum").relu_().view(models, cells, width)
-    # Cells go last: a softmax across so few classes does not vectorise along them.
-    logits = torch.bmm(readout, hidden.mT).to(bias.dtype).add_(bias[:, :, None])
-    errors, answers = logits.softmax(1), results.expand(models, -1)[:, None]
-    # The right answer's probability may underflow, but the largest cannot.
-    loss = (logits.amax(1) - logits.gather(1, answers)[:, 0] - errors.amax(1).log()).mean(1)
-    errors.scatter_(1, answers, errors.gather(1, answers) - 1)
-    by_bias, errors = errors.sum(2), errors.to(dtype)
-    by_weight, by_hidden = torch.bmm(errors, hidden), torch.bmm(errors.mT, readout)
+    fibers, first, first_bias, readout, bias = (weight.to(dtype) for weight in inputs[:5])
+    (models, order, dim), width, cells = fibers.shape, first.shape[1], inputs[5]
+    members, count = torch.arange(models)[:, None], cells.shape[2]
+    # Row 2a of `shares` is what element a adds to the hidden layer from the left, and row 2a + 1 from the right.
+    halves = first.view(models, width, 2, dim).transpose(1, 2).reshape(models, -1, dim)
+    shares = torch.bmm(fibers, halves.mT)
+    shares[:, :, :width] += first_bias[:, None]
+    rows = torch.stack([2 * cells[:, 0], 2 * cells[:, 1] + 1], dim=2).flatten(1)
+    hidden = embedding_bag((rows + 2 * order * members).view(-1, 2), shares.view(-1, width), mode="sum")
+    hidden = hidden.view(models, count, width)
+    _bits(hidden).clamp_min_(0)
+    loss, errors = _cross_entropy(torch.bmm(readout, hidden.mT).add_(bias[:, :, None]), cells[:, 2])
+
+    by_readout, by_hidden = torch.bmm(errors, hidden), torch.bmm(errors.mT, readout)
     torch.ops.aten.threshold_backward.grad_input(by_hidden, hidden, 0, grad_input=by_hidden)
     # Sorted by row, the scatter of the gradient becomes a gather, which is several times quicker.
-    used, places = pairs.flatten(1).sort(stable=True)
-    starts = torch.searchsorted(used, torch.arange(rows).repeat(len(used), 1)) + 2 * cells * members
-    users = places // 2 + cells * members
-    by_shares = embedding_bag(users.flatten(), by_hidden.view(-1, width), starts.flatten(), mode="sum")
-    slopes = by_shares.view_as(shares), by_weight, by_bias
-    return loss, *(slope.to(bias.dtype) / cells for slope in slopes)
+    used, places = rows.sort(stable=True)
+    starts = torch.searchsorted(used, torch.arange(2 * order).repeat(len(used), 1)) + 2 * count * members
+    users = places // 2 + count * members
+    by_shares = embedding_bag(users.flatten(), by_hidden.view(-1, width), starts.flatten(), mode="sum").view_as(shares)
+    by_first = torch.bmm(by_shares.mT, fibers).view(models, 2, width, dim).transpose(1, 2).reshape(first.shape)
+    return loss, torch.bmm(by_shares, halves), by_first, by_shares[:, :, :width].sum(1), by_readout, errors.sum(2)
 
 
 class _FusedLoss(torch.autograd.Function):
-    """`_loss_and_slopes` as one differentiable step. It makes two arrays of the hidden layer's size, autograd seven."""
+    """`_loss_and_slopes` as one differentiable step."""
 
     @staticmethod
     def forward(*inputs: Any) -> tuple[Tensor, ...]:
@@ -87,7 +108,7 @@ class _FusedLoss(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise NotImplementedError("DixonHead.losses has one derivative. For more, differentiate its forward.")
         slopes = (slope * by_loss.view(-1, *[1] * (slope.ndim - 1)) for slope in context.saved_tensors)
-        return None, *slopes, None, None
+        return None, *slopes, None
 
     @staticmethod
     def vmap(info: Any, axes: tuple[int | None, ...], dtype: torch.dtype, *inputs: Tensor) -> tuple[Any, int]:
