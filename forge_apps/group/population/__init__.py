@@ -1,0 +1,1 @@
+"""Dixon's experiment: many models of one table, over seeds and weight-decay schedules."""
