@@ -51,22 +51,33 @@ def _show(value: Any) -> str:
 def write_report(
     run: Run, results: Mapping[str, Any], figures: Sequence[Figure], tables: Sequence[ReportTable]
 ) -> None:
+    write_page(run.path, results, figures, tables, run.config)
+
+
+def write_page(
+    folder: Path,
+    results: Mapping[str, Any],
+    figures: Sequence[Figure],
+    tables: Sequence[ReportTable],
+    settings: Mapping[str, Any],
+) -> None:
+    """Write report.html and figures/. Of `results`, a page that is no run's needs only `app` and `summary`."""
     embedded = []
     for figure in figures:
         image = _render(figure)
-        write_file(run.path / "figures" / f"{figure.name}.png", image)
+        write_file(folder / "figures" / f"{figure.name}.png", image)
         embedded.append((figure, base64.b64encode(image).decode()))
     environment = jinja2.Environment(loader=jinja2.PackageLoader("forge.runs", ""), autoescape=True)
     environment.filters["show"] = _show
     # A page gets passed around, and where its author keeps their files is not its readers' business.
-    settings = {key: _without_folders(value) for key, value in run.config.items()}
+    settings = {key: without_folders(value) for key, value in settings.items()}
     page = environment.get_template("report.html").render(
         results=results, figures=embedded, tables=tables, settings=settings
     )
-    write_file(run.report, page)
+    write_file(folder / "report.html", page)
 
 
-def _without_folders(value: Any) -> Any:
+def without_folders(value: Any) -> Any:
     if isinstance(value, list):
-        return [_without_folders(item) for item in value]
+        return [without_folders(item) for item in value]
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
