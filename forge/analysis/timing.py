@@ -1,0 +1,32 @@
+"""When a model generalised, and when each axiom came to hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LEARNED = 0.99
+AXIOM_HOLDS = 0.05
+
+
+class Duration(NamedTuple):
+    """Steps until something happened. If it is `censored`, it had not happened by then."""
+
+    steps: float
+    censored: bool = False
+
+
+def time_to_learn(steps: np.ndarray, accuracy: np.ndarray, threshold: float = LEARNED) -> Duration:
+    """The first step at which a curve reaches `threshold`, or its last step, censored."""
+    reached = accuracy >= threshold
+    return Duration(float(steps[reached.argmax()])) if reached.any() else Duration(float(steps[-1]), True)
+
+
+def onset(steps: np.ndarray, loss: np.ndarray, threshold: float = AXIOM_HOLDS) -> float | None:
+    """The first step at which a loss falls from above `threshold` to below it, if it does.
+
+    A product that starts near zero is associative for no good reason, so low values before the first high
+    one do not count, unless there is no high one.
+    """
+    steps, low = steps[~np.isnan(loss)], loss[~np.isnan(loss)] < threshold
+    fallen = low if low.all() else low & (np.cumsum(~low) > 0)
+    return float(steps[fallen.argmax()]) if fallen.any() else None
