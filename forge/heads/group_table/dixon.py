@@ -1,6 +1,6 @@
 """The MLP of Dixon's "Grokking Collapses the Algorithm, Not the Function"."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -35,9 +35,16 @@ class DixonHead(TableHead):
         if not (cells.left.is_cpu and torch.is_grad_enabled()):
             return super().losses(cells, axioms)
         weights = (self.fibers(), self.fc1.weight, self.fc1.bias, self.fc2.weight, self.fc2.bias)
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
-        total, *_ = _FusedLoss.apply(dtype, *(tensor[None] for tensor in (*weights, torch.stack(cells[:3]))))
-        return {"task": total[0] / len(cells.left)}
+        return {"task": stacked_losses([weight[None] for weight in weights], torch.stack(cells[:3]))[0]}
+
+
+def stacked_losses(weights: Sequence[Tensor], cells: Tensor) -> Tensor:
+    """The cross-entropy of several such MLPs on a CPU, at [left, right, result] by cell. It has one derivative.
+
+    `weights` are the embedding, then the weight and bias of each layer, each with a first axis of models.
+    """
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
+    return _FusedLoss.apply(dtype, *weights, cells[None])[0] / cells.shape[1]
 
 
 def _bits(tensor: Tensor) -> Tensor:
@@ -63,7 +70,7 @@ def _cross_entropy(logits: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
 def _loss_and_slopes(dtype: torch.dtype, *inputs: Tensor) -> tuple[Tensor, ...]:
     """Each model's summed cross-entropy, and its gradient by each weight. Products are taken in `dtype`.
 
-    The inputs are the head's five weights, each with a first axis of models, and the cells, [models or 1, 3, cells].
+    The inputs are the five weights, and the cells as [models or 1, 3, cells].
     """
     fibers, first, first_bias, readout, bias = (weight.to(dtype) for weight in inputs[:5])
     (models, order, dim), width, cells = fibers.shape, first.shape[1], inputs[5]

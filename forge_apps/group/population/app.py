@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from forge.apps import App, Outcome
 from forge.errors import InputError
 from forge_apps.group.app import GroupApp
-from forge_apps.group.population.settings import PopulationSettings
+from forge_apps.group.population.settings import PopulationAnalyzeSettings, PopulationSettings
 from forge_apps.group.recipes import _quickest_precision
 from forge_apps.group.settings import GroupPredictSettings
 
 if TYPE_CHECKING:
+    from forge.analysis.section import Section
+    from forge.analysis.sources import Source
     from forge.runs.saved import SavedModel
     from forge.runs.session import Session
     from forge.training.extras import Extras
@@ -36,6 +38,7 @@ _QUICK: dict[str, Any] = {
 class PopulationApp(App[PopulationSettings]):
     settings_class = PopulationSettings
     predict_settings_class = GroupPredictSettings
+    analyze_settings_class = PopulationAnalyzeSettings
     recipes = {"default": _PAPER, "paper": _PAPER, "quick": _PAPER | _QUICK}
 
     def recipe(self, name: str, asked: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -72,3 +75,9 @@ class PopulationApp(App[PopulationSettings]):
 
     def predict(self, model: Any, settings: GroupPredictSettings) -> Sequence[str]:
         return GroupApp().predict(model, settings)
+
+    def analyze(self, sources: Sequence[Source], settings: PopulationAnalyzeSettings) -> Sequence[Section]:
+        from forge_apps.group.population.opening import open_members
+        from forge_apps.group.population.sections import population_sections
+
+        return population_sections(open_members(sources, settings.step), settings)

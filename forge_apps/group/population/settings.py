@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from forge.algebra.settings import ProductSettings
+from forge.analysis.sources import AnalyzeSettings
 from forge.errors import InputError
 from forge.runs.settings import RunSettings
 from forge.settings import setting
@@ -59,3 +60,12 @@ class PopulationSettings(ProductSettings, RunSettings):
         ]
         schedules: list[dict] = list({tuple(one.items()): one for one in constant + self._cycles()}.values())
         return [replace(self, seed=self.seed + index, **one) for index in range(self.seeds) for one in schedules]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PopulationAnalyzeSettings(AnalyzeSettings):
+    step: int | None = setting(None, "Analyse the members' snapshots at this step.", common=True, minimum=0)
+    shuffles: int = setting(100, "Shuffles of the targets in each fold's null.", common=True, minimum=2, maximum=10**4)
+    ridge: float = setting(1.0, "Ridge of the decoders, on standardised features.", common=True, minimum=1e-6)
+    pairs: int = setting(5, "Seeds whose two most different models are joined by a path.", common=True, minimum=0)
+    bezier_steps: int = setting(500, "Adam steps that fit each curved path's midpoint.", common=True, minimum=1)
