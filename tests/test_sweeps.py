@@ -152,7 +152,7 @@ def test_an_interrupted_batch_ends_as_an_unbroken_one(no_page, monkeypatch, save
     assert [row["status"] for row in table(Sweep("broken"))] == ["waiting"] * 4
     assert models(sweep(SEEDS, out="broken", workers=0)) == models(whole)
     assert len(saved) <= 14, "It started again, and did not go on."
-    assert not list(Path("broken").glob(".batch*"))
+    assert not Sweep("broken").batches.exists()
 
 
 def test_a_sweep_may_gain_runs_and_move_but_not_change(toy, no_page, tmp_path):

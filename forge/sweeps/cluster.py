@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import logging
-import os
 import shutil
 import tempfile
 import warnings
@@ -19,7 +18,7 @@ from forge.errors import InputError
 from forge.files import write_file
 from forge.runs.folder import LOCK_FILE
 from forge.sweeps.inputs import files_of, map_paths, point_at
-from forge.sweeps.job import Errors, Job, reason
+from forge.sweeps.job import Errors, Job, reason, thread_limit
 from forge.sweeps.processes import Processes
 
 log = logging.getLogger("forge")
@@ -50,9 +49,7 @@ def work(text: str, places: list[tuple[str, str]], *inputs: Files) -> tuple[File
             _write(files, folder := Path(scratch, f"input-{number}"))
             copies[path] = str(folder / place)
         runs = {name: map_paths(values, job.path_keys, copies.__getitem__) for name, values in job.runs.items()}
-        # Dask's launcher sets this to 1, unless the user has set it.
-        threads = int(os.environ.get("OMP_NUM_THREADS", "1").partition(",")[0] or 1)
-        here = replace(job, folder=scratch, runs=runs, threads=threads)
+        here = replace(job, folder=scratch, runs=runs, threads=thread_limit() or 1)
         errors = _PROCESSES.do(here)
         for path, copy in copies.items():
             errors = {name: error.replace(copy, path) for name, error in errors.items()}
@@ -94,7 +91,13 @@ class Cluster:
         self._inputs: dict[str, tuple[str, Any]] = {}
 
     def close(self) -> None:
-        self.client.close()
+        # Closing a client that has lost its scheduler logs a traceback, which adds nothing to our message.
+        noise = logging.getLogger("distributed.client")
+        was, noise.disabled = noise.disabled, True
+        try:
+            self.client.close()
+        finally:
+            noise.disabled = was
 
     def slots(self) -> int:
         """How many jobs the workers take at once."""
@@ -106,8 +109,8 @@ class Cluster:
 
         try:
             yield from self._each(deque(jobs), f"forge-{token}-")
-        except (CancelledError, ClosedClientError, OSError, RuntimeError):
-            if self.client.status == "running":
+        except (CancelledError, ClosedClientError, OSError, RuntimeError) as error:
+            if self.client.status == "running" and not isinstance(error, CancelledError):
                 raise
             raise OSError(errno.ECONNRESET, "The scheduler was lost", self.address) from None
 

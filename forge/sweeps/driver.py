@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -18,12 +19,14 @@ from forge.runs.folder import locked
 from forge.settings import Settings, setting
 from forge.sweeps.folder import Entry, Listing, Sweep
 from forge.sweeps.grid import Grid, Point, read_grid
-from forge.sweeps.job import Errors, Job, do
+from forge.sweeps.job import Errors, Job, do, thread_limit
 
 if TYPE_CHECKING:
     from forge.sweeps.plan import Kin
 
 BYTES_A_WORKER = 2 * 2**30
+# These start before the checks, which alone show how many are needed.
+EARLY_WORKERS = 4
 TABLE_SECONDS = 5.0
 
 
@@ -79,6 +82,7 @@ def sweep(source: str | PathLike[str] | Mapping[str, Any], /, **options: Any) ->
         except (KeyboardInterrupt, OSError) as error:
             error.add_note("Finished runs are safe. The same command goes on from here.")
             raise
+        shutil.rmtree(folder.batches, ignore_errors=True)
         from forge.sweeps.page import write_report
 
         write_report(folder, listing, rows)
@@ -92,8 +96,9 @@ def _prepare(
     from forge.sweeps.processes import Processes
 
     processes = stack.enter_context(closing(Processes()))
-    if asked.scheduler is None and asked.workers != 0:
-        processes.warm_up()
+    workers = _workers_that_fit() if asked.workers is None else asked.workers
+    if asked.scheduler is None:
+        processes.warm_up(min(workers, len(left), EARLY_WORKERS))
 
     import torch
 
@@ -107,9 +112,9 @@ def _prepare(
         _assign_batches(listing.runs, families, max(cluster.slots(), 1), asked.batch)
         return cluster.each(_jobs(grid, folder, listing, left, asked.batch), listing.token)
 
-    cores, workers = torch.get_num_threads(), asked.workers
-    if workers is None:
-        workers = 1 if uses_gpu(families) else min(cores, _workers_that_fit())
+    cores = torch.get_num_threads()
+    if asked.workers is None:
+        workers = 1 if uses_gpu(families) else min(cores, workers)
     _assign_batches(listing.runs, families, max(workers, 1), asked.batch)
     # Rounding depends on the threads, so their number follows the whole sweep, and not what is left of it.
     threads = max(1, cores // max(1, min(workers, len({entry.batch or entry.name for entry in listing.runs}))))
@@ -120,9 +125,11 @@ def _prepare(
 
 
 def _workers_that_fit() -> int:
-    if not hasattr(os, "sysconf"):
-        return 4
-    return max(1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // BYTES_A_WORKER)
+    """As far as can be told without torch, which takes seconds to import."""
+    most = thread_limit() or os.cpu_count() or 1
+    if hasattr(os, "sysconf"):
+        most = min(most, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // BYTES_A_WORKER)
+    return max(1, most)
 
 
 def _assign_batches(entries: Sequence[Entry], families: Sequence[Kin], slots: int, most: int | None) -> None:
@@ -159,7 +166,7 @@ def _follow(
     def save() -> float:
         started = monotonic()
         folder.write_listing(listing)
-        folder.write_table(rows.values())
+        folder.write_table(rows.values(), listing.varied)
         return monotonic() + max(TABLE_SECONDS, 100 * (monotonic() - started))
 
     due, done, failed = save(), sum(row["status"] != "waiting" for row in rows.values()), 0
@@ -173,7 +180,9 @@ def _follow(
                 done, failed = done + len(job.runs), failed + len(errors)
                 show(done, f"{failed} failed" if failed else "")
                 if monotonic() >= due:
-                    due = save()
+                    # On Windows, a table that is open in a spreadsheet cannot be replaced.
+                    with suppress(PermissionError):
+                        due = save()
     finally:
         save()
     return list(rows.values())

@@ -89,6 +89,11 @@ class Sweep(PathLike[str]):
         return self.path / "report.html"
 
     @property
+    def batches(self) -> Path:
+        """The checkpoints of runs that are sharing a model."""
+        return self.path / ".batches"
+
+    @property
     def varied(self) -> list[str]:
         return self.listing().varied
 
@@ -144,11 +149,11 @@ class Sweep(PathLike[str]):
         measured = results["metrics"] | {key: results[key] for key in ("steps", "train_seconds")}
         return row | {f"result_{name}" if name in row else name: value for name, value in measured.items()}
 
-    def write_table(self, rows: Iterable[Mapping[str, Any]]) -> None:
+    def write_table(self, rows: Iterable[Mapping[str, Any]], varied: Sequence[str]) -> None:
         from forge.tables import write_table
 
         full = aligned(rows)
-        write_table(self.table, list(full[0]), (list(map(_cell, row.values())) for row in full))
+        write_table(self.table, list(full[0]), ([_cell(row[name], name in varied) for name in row] for row in full))
 
 
 def _is_leftover(path: Path) -> bool:
@@ -162,7 +167,9 @@ def aligned(rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return [blank | dict(row) for row in rows]
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, is_setting: bool) -> Any:
+    if is_setting and isinstance(value, list):
+        return ",".join(map(str, value))  # As its flag takes it.
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import traceback
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -47,6 +48,12 @@ class Job:
         return replace(self, runs=runs)
 
 
+def thread_limit() -> int:
+    """The threads that the environment allows, or 0 if it does not say."""
+    text = os.environ.get("OMP_NUM_THREADS", "")
+    return int(text) if text.isdecimal() else 0
+
+
 def reason(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}".removesuffix(": ")
@@ -80,7 +87,7 @@ def _share_a_model(job: Job) -> None:
     try:
         for name in job.runs:
             _configure(job, name)
-        train_together(list(map(job.sweep.run, job.runs)), job.sweep.path / f".batch-{min(job.runs)}")
+        train_together(list(map(job.sweep.run, job.runs)), job.sweep.batches / min(job.runs))
     except Exception as error:
         # The fault may be one run's, or the batch may be too large. Either way the others can still train.
         log.warning(f"Runs {', '.join(job.runs)} could not share a model ({reason(error)}), and train one by one.")

@@ -12,7 +12,7 @@ from forge.runs.figures import Figure, ReportTable, literal, log_scale
 from forge.runs.report import without_folders, write_page
 from forge.sweeps.folder import OWN_COLUMNS, Listing, Sweep, aligned, summarize
 
-MAX_METRICS, MAX_PANELS, MAX_COLOURS, MAX_CURVES, MAX_TICKS, MAX_ROWS = 6, 3, 6, 36, 12, 60
+MAX_METRICS, MAX_PANELS, MAX_COLOURS, MAX_CURVES, MAX_TICKS, MAX_ROWS = 5, 3, 6, 36, 12, 60
 _SEEDS = ("seed", "split_seed")
 Row = Mapping[str, Any]
 
@@ -131,11 +131,12 @@ def _curves(sweep: Sweep, rows: Sequence[Row], factors: Sequence[_Factor]) -> li
 
 
 def _metrics(rows: Sequence[Row], varied: Sequence[str]) -> list[str]:
-    """Those that are numbers, in the app's order, but with the ones that never change or only compare last."""
-    names = [name for name in rows[0] if name not in (*OWN_COLUMNS, *varied)]
+    """The first of the app's numbers that differ between runs, and what they cost."""
+    names = [name for name in rows[0] if name not in (*OWN_COLUMNS, *varied, "train_seconds")]
     numeric = [name for name in names if any(_is_number(row[name]) for row in rows)]
     changing = [name for name in numeric if len({repr(row[name]) for row in rows}) > 1]
-    return sorted(changing or numeric, key=lambda name: "baseline" in name or name.endswith("_uncertainty"))
+    own_first = sorted(changing or numeric, key=lambda name: "baseline" in name or name.endswith("_uncertainty"))
+    return [*own_first[:MAX_METRICS], "train_seconds"]
 
 
 def _median(rows: Sequence[Row], metric: str) -> Any:
@@ -165,7 +166,7 @@ def write_report(sweep: Sweep, listing: Listing, rows: Sequence[Row]) -> None:
     if done := aligned(row for row in rows if row["status"] in ("finished", "diverged")):
         varying = [factor for key in listing.varied if len((factor := _Factor.of(key, done)).labels) > 1]
         conditions = [factor for factor in varying if factor.key not in _SEEDS]
-        metrics, factors = _metrics(done, listing.varied)[:MAX_METRICS], conditions or varying
+        metrics, factors = _metrics(done, listing.varied), conditions or varying
         tables.append(_medians_table(done, conditions, metrics))
         caption = "{}: a dot for each run, and a line through the medians. A cross on the top edge has no value."
         for number, metric in enumerate(metrics if factors else (), 1):

@@ -15,15 +15,17 @@ from forge.settings import declarations
 from forge.sweeps.grid import Grid, Point, key_of
 from forge.training.devices import pick_device
 from forge.training.extras import Extras
+from forge.training.fit import Fit
 from forge.training.population import group_members
 from forge.training.settings import TrainSettings
+from forge.training.task import Task
 from forge.training.trainer import new_fit
 from forge.untrained import is_untrained
 
 # A batch holds each run's lock, and some systems let a process open only 256 files.
 MAX_BATCH = 128
 # On a CPU, a batch only saves Python's time. That outweighs its own cost for several members, each of them small.
-FEWEST_ON_CPU, LEAST_ROOM_ON_CPU = 4, 24
+FEWEST_ON_CPU, LEAST_ROOM_ON_CPU = 4, 16
 _TRAINER = declarations(TrainSettings)
 _NOT_OF_THE_TASK = {*_TRAINER, "split_seed", "max_minutes", "snapshot_every"}
 
@@ -62,30 +64,14 @@ def _blaming(grid: Grid, point: Point) -> Iterator[None]:
 
 def check(grid: Grid, points: dict[str, Point], here: bool) -> list[Kin]:
     """Raise `InputError` for the first run that cannot start. Unless the runs train `here`, no GPU is needed."""
-    families: dict[str, Kin] = {}
-    for name, point in points.items():
-        with _blaming(grid, point):
-            on_a_gpu_elsewhere = not here and point.values.get("device", "").startswith("cuda")
-            settings = resolve(
-                grid.app, load_app(grid.app), point.values | ({"device": "cpu"} if on_a_gpu_elsewhere else {})
-            )
-            check_names(settings, Extras())
-            shared = {
-                key: value
-                for key, value in (settings.to_values() | point.values).items()
-                if not (key in _TRAINER and _TRAINER[key].per_member) and (key != "split_seed" or key in point.values)
-            }
-            families.setdefault(key_of(shared), Kin({})).runs[name] = settings
-
     # Reading data may be slow, so it is done only until each value has been tried once.
     tried: set[str] = set()
-    loners: set[tuple[str, str]] = set()
+    loners: set[str] = set()
     found = []
-    for kin in families.values():
-        lead, app, point = kin.lead, load_app(grid.app), points[next(iter(kin.runs))]
+    for kin in _families(grid, points, here):
+        lead, app, point, parts = kin.lead, load_app(grid.app), points[next(iter(kin.runs))], [kin]
         values = {"", *(key_of({key: value}) for key, value in point.values.items() if key not in _NOT_OF_THE_TASK)}
-        may_share = len(kin.runs) > 1 and lead.max_minutes is None and (lead.head, lead.optimizer) not in loners
-        parts = [kin]
+        may_share = len(kin.runs) > 1 and lead.max_minutes is None and lead.head not in loners
         if (may_share or values - tried) and not is_untrained(app, lead):
             with _blaming(grid, point):
                 task = app.task(lead, Extras())
@@ -93,13 +79,34 @@ def check(grid: Grid, points: dict[str, Point], here: bool) -> list[Kin]:
                 if may_share and len(task.members(lead)) == 1:
                     fit = new_fit(task, lead)
                     if not getattr(fit.model, "batchable", False):
-                        loners.add((lead.head, lead.optimizer))
-                    kin.room = len(group_members(task, [copy(fit) for _ in range(MAX_BATCH)], Extras())[0])
-                    if pick_device(lead.device).type == "cpu":
-                        kin.room, kin.fewest = kin.room if kin.room >= LEAST_ROOM_ON_CPU else 1, FEWEST_ON_CPU
-                    parts = [kin] if task.shares_across_splits else _by_split(kin)
+                        loners.add(lead.head)
+                    sized = _sized(kin, task, fit)
+                    parts = [sized] if task.shares_across_splits else _by_split(sized)
         found += parts
     return found
+
+
+def _families(grid: Grid, points: dict[str, Point], here: bool) -> list[Kin]:
+    families: dict[str, Kin] = {}
+    for name, point in points.items():
+        stand_in = {"device": "cpu"} if not here and point.values.get("device", "").startswith("cuda") else {}
+        with _blaming(grid, point):
+            settings = resolve(grid.app, load_app(grid.app), point.values | stand_in)
+            check_names(settings, Extras())
+            shared = {
+                key: value
+                for key, value in (settings.to_values() | point.values).items()
+                if not (key in _TRAINER and _TRAINER[key].per_member) and (key != "split_seed" or key in point.values)
+            }
+            families.setdefault(key_of(shared), Kin({})).runs[name] = settings
+    return list(families.values())
+
+
+def _sized(kin: Kin, task: Task, fit: Fit) -> Kin:
+    room = len(group_members(task, [copy(fit) for _ in range(MAX_BATCH)], Extras())[0])
+    if pick_device(fit.settings.device).type != "cpu":
+        return replace(kin, room=room)
+    return replace(kin, room=room if room >= LEAST_ROOM_ON_CPU else 1, fewest=FEWEST_ON_CPU)
 
 
 def _by_split(kin: Kin) -> list[Kin]:

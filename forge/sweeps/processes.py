@@ -93,8 +93,8 @@ class Processes:
         self._busy: set[_Process] = set()
         self._lock, self._closed = threading.Lock(), False
 
-    def warm_up(self) -> None:
-        self._idle.append(_Process())
+    def warm_up(self, count: int) -> None:
+        self._idle += [_Process() for _ in range(count)]
 
     def do(self, job: Job) -> Errors:
         """After a crash, go on from the checkpoints once. After another, each run of a batch has a try alone."""
