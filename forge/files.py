@@ -1,12 +1,36 @@
-"""Writing a file whole or not at all."""
+"""Reading a file up to a limit, and writing one whole or not at all."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from forge.errors import InputError
+
 PARTIAL_SUFFIX = ".partial"
+MEGABYTE = 2**20
+
+
+def read_limited(path: Path, megabytes: int) -> bytes:
+    """All of a file, unpacked if its name ends in .gz. A larger one is refused, and not read to its end."""
+    pieces = []
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while piece := file.read(MEGABYTE):
+                pieces.append(piece)
+                if len(pieces) > megabytes:
+                    raise InputError(
+                        f"{path} holds more than {megabytes} MB, which is the limit for a file of its kind. "
+                        "Check that it is the right one."
+                    )
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be unpacked: {error}. Fetch or pack it again.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    return b"".join(pieces)
 
 
 @contextmanager

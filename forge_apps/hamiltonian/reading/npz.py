@@ -1,38 +1,18 @@
 """Trajectories in NumPy's NPZ files."""
 
-import zipfile
-import zlib
-from collections.abc import Sequence
+import math
 from pathlib import Path
 
 import numpy as np
 
-from forge.errors import InputError, suggest
-from forge_apps.hamiltonian.reading.tabular import with_rates
+from forge.errors import InputError
+from forge.npz import read_arrays
+from forge_apps.hamiltonian.reading.tabular import check_coordinates, with_rates
 from forge_apps.hamiltonian.recording import Recording, Source
 from forge_apps.hamiltonian.settings import HamiltonianSettings
 
-MAX_BYTES = 2**31
 FEWEST_RUNS = 7
 SHAPES = "[rows], [rows, coordinates], [rows, bodies, coordinates], or any of these after an axis of runs"
-
-
-def _load(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.infolist()}
-        if missing := [name for name in names if name not in sizes]:
-            raise InputError(f"{path} has no array {missing[0]!r}. {suggest(missing[0], sizes)}")
-        if sum(sizes[name] for name in names) > MAX_BYTES:
-            raise InputError(f"{path} unpacks to over {MAX_BYTES // 2**30} GB. Keep fewer rows.")
-        with np.load(path, allow_pickle=False) as file:
-            return {name: np.asarray(file[name]).astype(float, casting="same_kind") for name in names}
-    except InputError:
-        raise
-    except (ValueError, TypeError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} cannot be read as arrays of real numbers: {error}. Save it with numpy.savez."
-        ) from None
 
 
 def _time_axis(path: Path, name: str, array: np.ndarray, times: np.ndarray | None) -> int:
@@ -59,13 +39,14 @@ def read_npz(path: Path, settings: HamiltonianSettings) -> Source:
     if settings.body:
         raise InputError(f"{path}: --body names a column of a table. Give the arrays an axis of bodies instead.")
     rates = settings.velocities or settings.momenta
-    arrays = _load(path, [*settings.positions, *rates, *filter(None, [settings.time, settings.trajectory])])
+    arrays = read_arrays(path, filter(None, [*settings.positions, *rates, settings.time, settings.trajectory]), float)
     times, first = arrays.get(settings.time or ""), settings.positions[0]
     axis, shape = _time_axis(path, first, arrays[first], times), arrays[first].shape
     columns, names = [], []
     for name in (*settings.positions, *rates):
         if arrays[name].shape != shape or len(shape) > axis + 3:
             raise InputError(f"{path}: {name!r} has the shape {arrays[name].shape}. Save all alike, as {SHAPES}.")
+        check_coordinates(path, math.prod(shape[axis + 1 :]) * len(settings.positions))
         columns.append(arrays[name].reshape(shape[0] if axis else 1, shape[axis], -1))
         cells = list(np.ndindex(shape[axis + 1 :]))
         names += [name + "_".join(str(index + 1) for index in cell) * (len(cells) > 1) for cell in cells]
@@ -79,7 +60,6 @@ def read_npz(path: Path, settings: HamiltonianSettings) -> Source:
         labels, rows.track[:] = np.unique(arrays[settings.trajectory], return_inverse=True)
         rows.origin[:, 2], runs = rows.track, [f"{label:g}" for label in labels]
         rows = rows.take(np.argsort(rows.track, kind="stable"))
-    rows.values[np.isinf(rows.values)] = np.nan
     has_bodies = len(shape) == axis + 3 and len(settings.positions) == 1
     bodies = [str(index + 1) for index in range(shape[-2] if has_bodies else 0)]
     return Source(rows, with_rates(names[:dim], names[dim:]), [str(path)], bool(settings.momenta), runs, bodies)

@@ -11,7 +11,7 @@ from forge_apps.hamiltonian.reading.clock import set_clock
 from forge_apps.hamiltonian.reading.npz import read_npz
 from forge_apps.hamiltonian.reading.tabular import read_tabular
 from forge_apps.hamiltonian.recording import Source, joined
-from forge_apps.hamiltonian.settings import MAX_COORDINATES, HamiltonianSettings
+from forge_apps.hamiltonian.settings import HamiltonianSettings
 
 
 def _read_file(path: Path, settings: HamiltonianSettings, bodies: Sequence[str]) -> Source:
@@ -25,11 +25,9 @@ def _read_file(path: Path, settings: HamiltonianSettings, bodies: Sequence[str])
         from forge_apps.hamiltonian.reading.atoms import read_atoms  # ASE takes a third of a second to import.
 
         source = read_atoms(path, settings)
-    if source.dim > MAX_COORDINATES:
-        raise InputError(f"{path} has {source.dim:,} coordinates, and at most {MAX_COORDINATES} can be fitted.")
     rows = source.recording
     timed = np.isfinite(rows.times)
-    if not (complete := timed & ~np.isnan(rows.values).any(1)).all():
+    if not (complete := timed & np.isfinite(rows.values).all(1)).all():
         source.notes.append(
             f"{path.name}: left out {(~complete).sum():,} rows with a value missing, the first at line "
             f"{rows.origin[complete.argmin(), 1]}."

@@ -13,6 +13,11 @@ from forge_apps.hamiltonian.settings import MAX_COORDINATES, HamiltonianSettings
 ROWS_AT_ONCE = 2**17
 
 
+def check_coordinates(path: Path, count: int) -> None:
+    if count > MAX_COORDINATES:
+        raise InputError(f"{path} has {count:,} coordinates, and at most {MAX_COORDINATES} can be fitted.")
+
+
 def with_rates(positions: Sequence[str], rates: Sequence[str]) -> list[str]:
     return [*positions, *(rates or (f"{name}_dot" for name in positions))]
 
@@ -74,6 +79,7 @@ def _side_by_side(
 
 def read_tabular(path: Path, settings: HamiltonianSettings, known_bodies: Sequence[str]) -> Source:
     """Bodies keep the order in which they first appear, here or in an earlier file."""
+    check_coordinates(path, len(settings.positions))
     columns = [*settings.positions, *settings.velocities, *settings.momenta]
     numeric = [*columns, *([settings.time] if settings.time else [])]
     wanted = [*numeric, *filter(None, [settings.trajectory, settings.body])]

@@ -1,0 +1,62 @@
+"""The one reader of NumPy's NPZ files. Sizes are checked before anything is unpacked, and nothing is unpickled."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+from numpy.lib import format as npy
+
+from forge.errors import InputError, suggest
+
+MAX_NUMBERS = 2**28
+# zipfile raises RuntimeError for a password, and its subclass NotImplementedError for an unknown compression.
+_DAMAGE = (ValueError, TypeError, OverflowError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, TokenError)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Check that it is the right file.") from None
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} cannot be read as arrays of real numbers: {str(error)[:200]}. Save it with numpy.savez."
+        ) from None
+
+
+def array_names(path: Path) -> list[str]:
+    with _opened(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def _numbers_in(archive: zipfile.ZipFile, name: str) -> int:
+    """By the array's header, which is what NumPy allocates for. Long text counts as several numbers."""
+    with archive.open(f"{name}.npy") as file:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+    return abs(math.prod(shape)) * (1 if dtype.kind in "biuf" else 1 + dtype.itemsize // 8)
+
+
+def read_arrays(path: Path, names: Iterable[str], dtype: type | None = None) -> dict[str, np.ndarray]:
+    """These arrays as they were saved, or as `dtype`, in which case text and complex numbers are refused."""
+    known, arrays = array_names(path), {}
+    for name in (names := list(dict.fromkeys(names))):
+        if name not in known:
+            raise InputError(f"{path} has no array {name!r}. {suggest(name, known)}")
+    with _opened(path) as archive:
+        if (total := sum(_numbers_in(archive, name) for name in names)) > MAX_NUMBERS:
+            raise InputError(f"{path} unpacks to {total:,} numbers, and the limit is {MAX_NUMBERS:,}. Save fewer.")
+        for name in names:
+            with archive.open(f"{name}.npy") as file:
+                array = npy.read_array(file, allow_pickle=False)
+            arrays[name] = array.astype(dtype or array.dtype, casting="same_kind", copy=False)
+    return arrays
