@@ -13,6 +13,7 @@ from forge.groups.table import MAX_ORDER, CayleyTable, check_order
 
 # Every larger modulus has more than MAX_ORDER units.
 MAX_MODULUS = 6 * MAX_ORDER
+MAX_LENGTH = 100_000
 
 
 def cyclic(n: int) -> CayleyTable:
@@ -68,15 +69,23 @@ _FAMILIES: dict[str, tuple[Callable[[int], CayleyTable], Callable[[int], int]]] 
     "A": (alternating, lambda n: math.factorial(min(n, 20)) // 2),
     "U": (units, lambda n: len(_coprime(n)) if n <= MAX_MODULUS else n),
 }
+# As pasted from a paper: ℤ₂², or Z_{97}.
+_PLAIN = str.maketrans("ℤ₀₁₂₃₄₅₆₇₈₉⁰¹²³⁴⁵⁶⁷⁸⁹⊕", "Z01234567890123456789X")
 _FACTOR = re.compile(r"([ZCDQSAU])[/_]?(?:([0-9]{1,9})Z?|\(([0-9]{1,9})\))(?:\^([1-9][0-9]?))?")
 
 
 def named_group(name: str) -> CayleyTable:
     """Z97 (or Z/97, or C97), D4, Q8, S5, A5 or U15; a product such as Z2^3xS3; or generators, (1,2,3),(1,2)."""
-    if re.match(r"\s*(Group|[\[<]|\(\s*[0-9)])", name):
+    if len(name) > MAX_LENGTH:
+        raise InputError(f"A group's name or generators may have up to {MAX_LENGTH:,} characters. Give fewer.")
+    if re.match(r"\s*(Group|[\[<⟨]|\(\s*[0-9)])", name):
         return from_generators(name)
     factors = []
-    for word in re.split("[X×]", "".join(name.split()).upper()):
+    plain = re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", "".join(name.split())).translate(_PLAIN).upper()
+    plain = re.sub(r"(?<=[_^])\{([0-9]+)\}(?![0-9])", r"\1", plain)
+    if re.search(r"/[0-9]+\^", plain):
+        raise InputError(f"{name[:40]!r} may be one cyclic group or a product. Write it like Z8, or like Z2^3.")
+    for word in re.split("[X×]", plain):
         if not (match := _FACTOR.fullmatch(word)):
             raise InputError(
                 f"{name[:40]!r} names no group. Write one like Z97, D4, Q8, S5, A5, U15 or Z2xS3, "

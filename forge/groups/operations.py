@@ -8,6 +8,7 @@ from forge.errors import InputError
 from forge.groups.families import named_group
 from forge.groups.table import CayleyTable, check_order
 
+MAX_LENGTH = 200
 _PLAIN = str.maketrans({"²": "^2", "³": "^3", "⁻": "^-", "¹": "1", "−": "-", "·": "*", "{": "", "}": ""})
 _POWER = re.compile(r"\*?([xy])(?:\^(-?[0-9]{1,6}))?")
 _TERM = re.compile(r"([-+])([0-9]{0,9})((?:\*?[xy](?:\^[0-9]{1,6})?)*)")
@@ -56,8 +57,10 @@ def named_operation(text: str) -> CayleyTable:
     if not (match := re.fullmatch(r"(.+?)\(?(?:mod([0-9]{1,9})\)?|in(.+))", "".join(text.split()))):
         raise _unreadable(text)
     formula = match[1].lower().translate(_PLAIN).replace("**", "^")
+    if len(formula) > MAX_LENGTH:
+        raise InputError(f"An operation's formula may have up to {MAX_LENGTH} characters. Give it fewer terms.")
     if match[3]:
-        if _POWER.sub("", formula):
+        if not formula or _POWER.sub("", formula):
             raise _unreadable(text)
         return _word(formula, named_group(text.partition("in")[2]))
     n = int(match[2])

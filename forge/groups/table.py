@@ -7,6 +7,7 @@ import numpy as np
 from forge.errors import InputError
 
 MAX_ORDER = 6000
+MAX_WRITTEN = 2 * 10**9
 UNKNOWN = -1
 
 
@@ -21,6 +22,15 @@ class CayleyTable:
 def check_order(order: int, name: str) -> None:
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"The order of {name[:60]} is not between 2 and {MAX_ORDER:,}. Choose another.")
+
+
+def check_written_size(order: int, characters: int, name: str) -> None:
+    """`characters` counts those of all labels. The completed table has each label `order` times."""
+    if order * characters > MAX_WRITTEN:
+        raise InputError(
+            f"Written in its labels, the table of {name} would have more than {MAX_WRITTEN:,} characters, "
+            "which is the limit. Use a table with shorter labels."
+        )
 
 
 def listed(cells: np.ndarray) -> np.ndarray:
