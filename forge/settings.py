@@ -1,6 +1,8 @@
 """Settings: each is one dataclass field, from which its flag, TOML key, help and checks derive."""
 
 import math
+import re
+import reprlib
 import tomllib
 from collections.abc import Hashable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
@@ -12,6 +14,11 @@ from types import UnionType
 from typing import Any, Literal, Self, Union, cast, get_args, get_origin, get_type_hints
 
 from forge.errors import InputError, suggest
+from forge.files import read_limited
+
+MAX_MEGABYTES, MAX_DEPTH = 2, 20
+_KEY_PART = rb"""(?:[\w-]++|'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+")"""
+_LONG_DOTTED_KEY = re.compile(rb"(?:\.[ \t]*+%b[ \t]*+){%d}" % (_KEY_PART, MAX_DEPTH + 1))
 
 
 def setting(
@@ -74,9 +81,11 @@ class Declaration:
         return tuple(map(self._convert_one, value if isinstance(value, list | tuple) else [value]))
 
     def _convert_one(self, value: Any) -> Any:
+        if isinstance(value, int) and abs(value) >= 2**64:
+            raise InputError(f"{self.flag} is too large: a whole number may have up to 64 bits.")
         if self.choices:
             if value not in self.choices:
-                raise InputError(f"{self.flag} cannot be {value!r}. {suggest(str(value), self.choices)}")
+                raise InputError(f"{self.flag} cannot be {reprlib.repr(value)}. {suggest(str(value), self.choices)}")
             return value
         accepted, wanted = _KINDS[self.kind]
         try:
@@ -85,12 +94,16 @@ class Declaration:
             converted = self.kind(value)
             if self.kind is float and not math.isfinite(converted):
                 raise ValueError
-        except ValueError:
-            raise InputError(f"{self.flag} must be {wanted}, not {value!r}.") from None
+            if self.kind is Path:
+                converted = converted.expanduser()  # For a user who does not exist, this is a RuntimeError.
+            if isinstance(value, str) and "\0" in value:
+                raise ValueError
+        except (ValueError, RuntimeError):
+            raise InputError(f"{self.flag} must be {wanted}, not {reprlib.repr(value)}.") from None
         for relation, limit in self.limits.items():
             if limit is not None and not _HOLDS[relation](converted, limit):
                 raise InputError(f"{self.flag} must be {relation} {limit:,}, not {value}.")
-        return converted.expanduser() if self.kind is Path else converted
+        return converted
 
 
 _KINDS: dict[type, tuple[Any, str]] = {
@@ -160,9 +173,21 @@ def _declarations(settings: Any) -> dict[str, Declaration]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    too_deep = InputError(f"{path} is nested more than {MAX_DEPTH} deep. Write one `key = value` a line.")
+    content = read_limited(path, MAX_MEGABYTES)
+    # tomllib's time and memory grow as the square of a dotted key's length.
+    if _LONG_DOTTED_KEY.search(content):
+        raise too_deep
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    except (ValueError, RecursionError) as error:
+        values = tomllib.loads(content.decode("utf-8-sig"))
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}. Write one `key = value` a line.") from None
+    level: list[Any] = [values]
+    for _ in range(MAX_DEPTH + 1):
+        items = (item for one in level for item in (one.values() if isinstance(one, dict) else one))
+        level = [item for item in items if isinstance(item, dict | list)]
+    if level:
+        raise too_deep
+    return values

@@ -1,9 +1,13 @@
 """From a file to rows of text cells, and from its first rows to its header."""
 
 import csv
+import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +17,14 @@ from forge.errors import InputError
 SEPARATORS = ("\t", ";", ",", " ")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SAMPLE_ROWS = 200
+MAX_LINE, MAX_COLUMNS = 2**22, 100_000
 MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null"})
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?", re.ASCII)
 _SPACED_CELL = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+
+
+class _BadRow(Exception):
+    """Its message lacks only the file's name."""
 
 
 class Row(NamedTuple):
@@ -45,7 +54,8 @@ def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterat
             yield Row(line_number, cells)
             line_number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"line {line_number}: {error}. Check the quotation marks there.") from None
+        cause = f"a cell has more than {csv.field_size_limit():,} characters" if "limit" in str(error) else error
+        raise _BadRow(f"line {line_number}: {cause}. Check the quotation marks there.") from None
 
 
 def _usual(counts: Iterable[int]) -> tuple[int, int]:
@@ -57,7 +67,10 @@ def _find_separator(sample: Sequence[str]) -> str:
     """The one that gives most lines the same number of cells, or "" for a single column."""
     best, best_lines = "", 0
     for separator in SEPARATORS:
-        rows = [row for row in _split(sample, separator) if row.reach and not row.is_comment]
+        try:
+            rows = [row for row in _split(sample, separator) if row.reach and not row.is_comment]
+        except _BadRow:
+            continue  # Under the wrong separator, a wide row is one cell that is too long.
         width, lines = _usual(len(row.cells) for row in rows)
         if separator == " ":
             # Text in any file has spaces. They count only if most lines agree, and then only where
@@ -71,59 +84,80 @@ def _find_separator(sample: Sequence[str]) -> str:
     return best
 
 
-def _text_rows(path: Path) -> Iterator[str | Row]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        # Comments may be many, and their quotation marks need not pair up. Only the last can be a header.
-        skipped, sample = 0, list[str]()
-        for line in file:
-            sample.append(line)
-            if line.strip() and not line.lstrip().startswith("#"):
-                break
-            skipped += len(sample) - 1
-            sample = [line if re.match("#[,;\t]", line) else line.replace('"', "")]
-        sample += islice(file, SAMPLE_ROWS)
-        if any("\0" in line for line in sample):
-            raise UnicodeError
-        if hint := re.fullmatch(r"sep=(.)\s*", sample[0] if sample else ""):
-            sample[0] = "\n"
-        separator = hint[1] if hint else _find_separator(sample)
-        yield separator
-        yield from _split(chain(repeat("\n", skipped), sample, file), separator, strict=True)
-
-
-def _sheet_rows(path: Path) -> Iterator[str | Row]:
-    import python_calamine
-
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            book = python_calamine.CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
-    except python_calamine.CalamineError as error:
-        raise InputError(f"it is not a spreadsheet that can be read ({error}). Save it again, or as CSV.") from None
-    sheets = [sheet for sheet in sheets if sheet.start is not None]
-    if len(sheets) > 1:
-        raise InputError(f"it has {len(sheets)} sheets with data. Save the one to read as a file of its own.")
-    yield "\t" if sheets and sheets[0].width > 1 else ""
-    for sheet in sheets:
-        for number, values in enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1):
-            yield Row(number, [repr(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values])
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or as .xlsx.") from None
+    except _BadRow as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """With their endings. The fences around a table that was copied from Markdown become blank lines."""
+    with _naming(path), path.open(encoding="utf-8-sig", newline="") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
+            if "\0" in line:
+                raise UnicodeError
+            if len(line) > MAX_LINE:
+                raise _BadRow(f"line {number} has more than {MAX_LINE:,} characters. Write one row a line.")
+            yield "\n" if line.startswith("```") else line
+
+
+def _text_rows(path: Path) -> tuple[str, Iterator[Row]]:
+    lines, skipped, sample = text_lines(path), 0, list[str]()
+    # Comments may be many, and their quotation marks need not pair up. Only the last can be a header.
+    for line in lines:
+        sample.append(line)
+        if line.strip() and not line.lstrip().startswith("#"):
+            break
+        skipped += len(sample) - 1
+        sample = [line if re.match("#[,;\t]", line) else line.replace('"', "")]
+    room = MAX_LINE
+    for line in islice(lines, SAMPLE_ROWS):
+        sample.append(line)
+        if (room := room - len(line)) < 0:
+            break
+    if hint := re.fullmatch(r"sep=([^\w\r\n\"])\s*", sample[0] if sample else ""):
+        sample[0] = "\n"
+    separator = hint[1] if hint else _find_separator(sample)
+    return separator, _split(chain(repeat("\n", skipped), sample, lines), separator, strict=True)
+
+
+def _sheet_rows(path: Path) -> tuple[str, Iterator[Row]]:
+    import subprocess
+
+    from forge import sheet_worker
+
+    path.open("rb").close()  # A missing file gets the usual message.
+    done = subprocess.run([sys.executable, "-P", sheet_worker.__file__, path], capture_output=True)
+    if done.returncode == sheet_worker.REFUSED:
+        raise _BadRow(done.stderr.decode(errors="replace").splitlines()[-1])
+    if done.returncode:
+        raise _BadRow(
+            f"it is damaged, or reading it would take more than {sheet_worker.MAX_MEMORY // 2**30} GB of memory or "
+            f"{sheet_worker.MAX_SECONDS} s. Delete stray cells far from the table, or save it as CSV."
+        )
+    lines = done.stdout.splitlines()
+    return "\t" if lines and len(json.loads(lines[0])[1]) > 1 else "", (Row(*json.loads(line)) for line in lines)
 
 
 def read_rows(path: Path) -> tuple[str, Iterator[Row]]:
     """A file's separator, and its rows as they are needed."""
+    with _naming(path):
+        separator, rows = (_sheet_rows if path.suffix.lower() in SPREADSHEETS else _text_rows)(path)
 
-    def guarded() -> Iterator[str | Row]:
-        try:
-            yield from _sheet_rows(path) if path.suffix.lower() in SPREADSHEETS else _text_rows(path)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-        except UnicodeError:
-            raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or as .xlsx.") from None
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+    def checked() -> Iterator[Row]:
+        with _naming(path):
+            for row in rows:
+                if len(row.cells) > MAX_COLUMNS:
+                    raise _BadRow(f"line {row.line} has more than {MAX_COLUMNS:,} columns. Write one row a line.")
+                yield row
 
-    items = guarded()
-    return str(next(items)), (item for item in items if isinstance(item, Row))
+    return separator, checked()
 
 
 def _is_number(cell: str) -> bool:

@@ -14,6 +14,7 @@ from forge.errors import InputError, suggest
 from forge.files import replacing
 from forge.table_layout import MISSING, NUMBER, SAMPLE_ROWS, Row, find_header, read_rows
 
+MAX_CELLS = 10**8
 # What a spreadsheet would run. A signed number or a signed word, such as the label -i, is harmless.
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\w.,]*(?:(?<=[\d.][eE])[-+]\d+)?\s*\Z))")
 _MAY_BE_FORMULA = frozenset("=@+-' \t\r\n")
@@ -162,27 +163,37 @@ def read_chunks(
     else:
         width = max(Row(0, found).reach, int(np.bincount(reaches).argmax()))
         names = [unescape(name).strip() for name in found[:width]]
-    rows = chain(sample[start:], rows)
+    rows, most = chain(sample[start:], rows), MAX_CELLS // len(names)
     while True:
         table = Table(path, names, [], [], found is not None, separator)
-        for row in islice(rows, size):
+        for row in islice(rows, min(size or most, most)):
             table.rows.append(_fitted(path, row, len(names), separator))
             table.lines.append(row.line)
         if not table.rows:
             return
+        if size is None and next(rows, None):
+            raise too_many_cells(path)
+        # Short rows are filled only now, so that a file past the limit costs no more than its own size.
+        if min(map(len, table.rows)) < len(names):
+            table.rows[:] = (cells + ("",) * (len(names) - len(cells)) for cells in table.rows)
         yield table
+
+
+def too_many_cells(path: Path) -> InputError:
+    return InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit. Keep fewer rows or columns.")
 
 
 def _filled(rows: Iterable[Row], keep_gaps: bool) -> Iterator[Row]:
     """The rows that are not blank. In a single column, a gap between rows is an empty cell, and is kept."""
-    gap: list[Row] = []
+    first_blank = None
     for row in rows:
         if any(map(str.strip, row.cells)):
-            yield from gap
+            if first_blank:
+                yield from (Row(line, [""]) for line in range(first_blank, row.line))
+                first_blank = None
             yield row
-            gap = []
         elif keep_gaps:
-            gap.append(Row(row.line, [""]))
+            first_blank = first_blank or row.line
 
 
 def _fitted(path: Path, row: Row, width: int, separator: str) -> tuple[str, ...]:
@@ -194,7 +205,7 @@ def _fitted(path: Path, row: Row, width: int, separator: str) -> tuple[str, ...]
                 f"{path}, line {row.line}: there are {row.reach} cells for {width} columns. Give each column "
                 "a name and a cell, and put quotation marks around a cell that holds the separator."
             )
-        cells = (cells + [""] * width)[:width]
+        cells = cells[:width]
     # Tuples, because the garbage collector would walk a million lists again and again.
     return tuple(map(unescape, cells) if "'" in "".join(cells) else cells)
 

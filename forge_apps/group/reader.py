@@ -1,82 +1,98 @@
 """Reading a user's multiplication table."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import dropwhile
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from forge.errors import InputError
-from forge.groups.table import MAX_ORDER, UNKNOWN, CayleyTable
-from forge.table_layout import MISSING, SPREADSHEETS, Row, read_rows
+from forge.files import read_limited
+from forge.groups.table import MAX_ORDER, UNKNOWN, CayleyTable, check_written_size
+from forge.table_layout import MISSING, SPREADSHEETS, Row, read_rows, text_lines
 from forge.tables import unescape
 
 BLANKS = ("", "?", ".")
 CORNERS = ("", "*", "·", "×", "∘", "+")
 # GAP's, Python's and NumPy's lists of lists, perhaps after a prompt, a name or a function.
-_LISTS = re.compile(r"^(?:[^\n,;\t\[#]*[=(>])?[ \t]*\[\s*\[(?=[\s,]*(?:[\d?.]|None|null|nan|fail))", re.MULTILINE)
+_LISTS = re.compile(r"^(?:[^\n,;\t\[#]*[=(>])?[ \t]*\[\s*\[(?=[\s,]*(?:[\d?.\[]|None|null|nan|fail))", re.MULTILINE)
 _NOTHING = MISSING | {"none", "fail"}
 # The line under the labels in Sage's tables, and in those that people type.
-_RULE = re.compile(r"^[ |:]*(?:-+[ :]*)?[+|][-+|: ]*--[-+|: ]*$", re.MULTILINE)
+_RULE = re.compile(r"(?=[-+|: ]*+$)[-: ]*+[+|].*?--")
+_LIST = re.compile(r"\[([^][]*+)\]([\s,]*+\])?")
+_SPACED_LABEL = re.compile(r"(?:\([^()|]*+\)|\[[^][|]*+\]|[^\s|])++")
 _FLOAT = re.compile(r"-?[0-9]{1,9}([.,][0-9]*|([.,][0-9]*)?[eE][-+]?[0-9]{1,2})")
-_START = 2**20
+_START, MAX_MEGABYTES = 2**20, 400
+# With its labels, a table of the largest order has one row and column more. One beyond that is too many.
+_TOO_MANY = MAX_ORDER + 2
 
 
-def _list_rows(text: str, start: int) -> Iterator[Row]:
+def _list_rows(path: Path, start: int) -> Iterator[Row]:
     """GAP wraps long lines, at times inside a number with a backslash, and leaves unknown entries out."""
-    line, end = text.count("\n", 0, start) + 1, start
-    for match in re.compile(r"\[([^][]*)\]([\s,]*\])?").finditer(text, start):
-        line, end = line + text.count("\n", end, match.start()), match.start()
+    text = _as_text(read_limited(path, MAX_MEGABYTES))
+    line, end = text.count("\n", 0, start) + 1, text.index("[", start) + 1
+    while (start := text.find("[", end)) >= 0 and (match := _LIST.match(text, start)):
+        line += text.count("\n", end, start)
         entries = match[1].replace("\\\n", "")
-        yield Row(line, entries.split("," if "," in entries else None))
+        yield Row(line, entries.split("," if "," in entries else None, _TOO_MANY))
         if match[2]:
             return
+        line, end = line + match[0].count("\n"), match.end()
+    raise InputError(
+        f"{path}, line {line}: the list of rows is cut short, or a row holds a list. "
+        "Write a list of rows, each a list of numbers."
+    )
 
 
-def _ruled_rows(text: str, rule: int) -> Iterator[Row]:
+def _ruled_rows(path: Path, header: int) -> Iterator[Row]:
     """Labels end in a bar. Cells are parted by bars too, or else by spaces outside brackets."""
-    first = text.count("\n", 0, rule) - 1
-    for index, line in enumerate(text.splitlines()[first:], first + 1):
-        if line.count("|") > 1:
-            cells = line.strip().removeprefix("|").removesuffix("|").split("|")
-        else:
-            cells = re.findall(r"(?:\([^()]*\)|\[[^][]*\]|[^\s|])+", line)
-        if (index == first + 1 or "|" in line) and not _RULE.match(line):
-            yield Row(index, cells)
+    for number, line in enumerate(map(str.rstrip, islice(text_lines(path), header - 1, None)), header):
+        if (number == header or "|" in line) and not _RULE.match(line):
+            if line.count("|") > 1:
+                yield Row(number, line.strip().removeprefix("|").removesuffix("|").split("|"))
+            else:
+                yield Row(number, _SPACED_LABEL.findall(line))
+
+
+def _as_text(content: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()
 
 
 def _rows(path: Path) -> Iterable[Row]:
-    _, rows = read_rows(path)
-    if path.suffix.lower() in SPREADSHEETS:
-        return rows
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        start = file.read(_START)
+    if path.suffix.lower() not in SPREADSHEETS and path.is_file():
+        with path.open("rb") as file:
+            start = _as_text(file.read(_START))
         # Lists on many lines are labels, such as matrices.
         if len(lists := list(_LISTS.finditer(start))) == 1:
-            return _list_rows(start + file.read(), lists[0].start())
-        if (rule := _RULE.search(start)) and rule.start():
-            return _ruled_rows(start + file.read(), rule.start())
-    return rows
+            return _list_rows(path, lists[0].start())
+        for number, (above, line) in enumerate(pairwise(start.split("\n")), 1):
+            if above.strip() and _RULE.match(line):
+                return _ruled_rows(path, number)
+    return read_rows(path)[1]
 
 
 def _grid(path: Path) -> list[Row]:
     """The table's rows, without any title, comments or empty margin."""
-    rows = (row for row in _rows(path) if not "".join(row.cells[:1]).startswith("```"))
-    body = dropwhile(lambda row: row.is_comment or (row.reach < 2 and not _starts_bare_table(row)), rows)
+    body = dropwhile(lambda row: row.is_comment or (row.reach < 2 and not _starts_bare_table(row)), _rows(path))
     # Equal cells share one string, which keeps a table of millions of cells small.
     text_of = cache(lambda cell: unescape(cell).strip())
     grid: list[Row] = []
-    for row in (row for row in body if row.reach or len(row.cells) > 1):
-        if max(row.reach, len(grid)) > MAX_ORDER + 1:
+    for row in body:
+        reach = row.reach
+        if reach and max(reach, len(grid) + 1) >= _TOO_MANY:
             raise InputError(f"{path} has more than {MAX_ORDER:,} elements, which is the limit.")
-        grid.append(Row(row.line, list(map(text_of, row.cells))))
+        # A spreadsheet may end in a million empty rows.
+        if reach or (len(row.cells) > 1 and len(grid) < _TOO_MANY):
+            grid.append(Row(row.line, list(map(text_of, row.cells[:_TOO_MANY]))))
     if not grid:
         raise InputError(f"{path} has no table. Write one row a line, with commas or tabs between the cells.")
     # A title may hold the separator, but it is words, and much shorter than the table's rows.
-    return list(dropwhile(lambda row: len(row.cells) < grid[-1].reach - 1 and not _starts_bare_table(row), grid))
+    shortest = grid[-1].reach - 1
+    return list(dropwhile(lambda row: len(row.cells) < shortest and not _starts_bare_table(row), grid))
 
 
 def _starts_bare_table(row: Row) -> bool:
@@ -117,12 +133,13 @@ def _labelled(path: Path, grid: list[Row]) -> CayleyTable:
             if name in BLANKS:
                 raise InputError(f"{path}: a {kind} has no label. Put the labels in the first row and column.")
             if times > 1:
-                raise InputError(f"{path}: {times} {kind}s are labelled {name!r}. Give each a label of its own.")
+                raise InputError(f"{path}: {times} {kind}s are labelled {name[:40]!r}. Give each a label of its own.")
     if odd := set(labels) ^ set(columns):
         raise InputError(
-            f"{path}, line {header.line}: {min(odd)!r} labels a row or a column, but not both. "
+            f"{path}, line {header.line}: {min(odd)[:40]!r} labels a row or a column, but not both. "
             "Label the rows and the columns with the same elements."
         )
+    check_written_size(len(labels), sum(map(len, labels)), str(path))
     cells = _numbered(path, [Row(row.line, row.cells[1:]) for row in rows], labels)
     place = {label: index for index, label in enumerate(columns)}
     return CayleyTable(labels, cells[:, [place[label] for label in labels]])
