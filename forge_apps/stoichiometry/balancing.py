@@ -12,7 +12,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from forge.errors import InputError, suggest
-from forge_apps.stoichiometry.equations import THIRD_BODY, Equation, Term, split_equation
+from forge_apps.stoichiometry.equations import ENERGY, THIRD_BODY, Equation, Term, split_equation
 from forge_apps.stoichiometry.exact import (
     OutOfTime,
     Span,
@@ -33,7 +33,7 @@ MAX_SPECIES = 200
 MAX_AMBIGUOUS = 10
 MAX_DIGITS = 100
 # A dot that is not just that of a hydrate, as in the oxide formulas of cements and minerals.
-_JOINED_COMPOUNDS = re.compile(r"(?:·|\.(?=[A-Z]))(?![ 0-9./½]*\(?[HD]2O)")
+_JOINED_COMPOUNDS = re.compile(r"(?:·(?=[ 0-9./½]*[(\[]?[A-Z])|\.(?=[A-Z]))(?![ 0-9./½]*\(?[HD]2O)")
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,8 @@ def _options(equation: Equation, place: int) -> Sequence[Reading]:
     term = equation.terms[place]
     if term.name == THIRD_BODY:
         return [Reading(THIRD_BODY, {THIRD_BODY: 1})]
+    if term.name in ENERGY:
+        raise InputError(f"Position {term.position + 1}: {term.name} has no atoms to balance. Leave it out.")
     try:
         options = readings(term.name)
     except FormulaError as error:

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from forge.table_layout import Row, read_rows
-from forge.tables import unescape
+from forge.errors import InputError
+from forge.table_layout import Row, read_rows, text_lines
+from forge.tables import MAX_CELLS, too_many_cells, unescape
 from forge_apps.stoichiometry.equations import has_arrow
 from forge_apps.stoichiometry.formulas import is_formula
 
+MAX_LINES = 1_000_000
 _LABEL = re.compile(r"\s*(?:([\w.-]+) ?:|\(?([0-9]+)[.)]|[-*•](?=\s+[\w(\[]))\s+")
 _REMARK = re.compile(r"(?:\s[#!]|\s//|;).*")
 _COMMENT = re.compile(r"\s*(?:[#!%]|//)")
@@ -32,7 +34,8 @@ def read_equations(path: Path) -> tuple[list[str], list[EquationLine]]:
     """A file's column names and its equations. There are none if no line has an arrow."""
     rows = _rows(path)
     width = max((row.reach for row in rows), default=0)
-    arrows = Counter(column for row in rows for column, cell in enumerate(row.cells) if has_arrow(cell))
+    arrowed_rows = (row for row in rows if has_arrow(" ".join(row.cells)))
+    arrows = Counter(column for row in arrowed_rows for column, cell in enumerate(row.cells) if has_arrow(cell))
     sides = _side_columns(rows)
     if sides:
         start, names = sides[0] + 1, rows[sides[0]].cells
@@ -65,12 +68,19 @@ def read_equations(path: Path) -> tuple[list[str], list[EquationLine]]:
 
 def _rows(path: Path) -> list[Row]:
     separator, found = read_rows(path)
-    rows = list(found)
+    rows, width = [], 0
+    for row in found:
+        if row.reach:
+            rows.append(row)
+            if len(rows) > MAX_LINES:
+                raise InputError(f"{path} has more than {MAX_LINES:,} lines, which is the limit. Split it.")
+            if len(rows) * (width := max(width, len(row.cells))) > MAX_CELLS:
+                raise too_many_cells(path)
     if _is_inside_equations(separator, rows, is_csv=path.suffix.lower() == ".csv"):
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        rows = [Row(number, [re.sub(r'^"(.*)"$', r"\1", line.strip())]) for number, line in enumerate(lines, 1)]
+        lines = enumerate(map(str.strip, text_lines(path)), 1)
+        rows = [Row(number, [re.sub(r'^"(.*)"$', r"\1", line)]) for number, line in lines if line]
     return [
-        Row(row.line, [unescape(cell) for cell in row.cells])
+        Row(row.line, list(map(unescape, row.cells))) if "'" in "".join(row.cells) else row
         for row in rows
         if row.reach and not (_COMMENT.match(row.cells[0]) and not (row.cells[0] == "#" and row.reach > 1))
     ]
@@ -78,9 +88,9 @@ def _rows(path: Path) -> list[Row]:
 
 def _is_inside_equations(separator: str, rows: Sequence[Row], is_csv: bool) -> bool:
     """Spaces part no columns here. Nor do the commas of 0,5 O2, or the semicolons before rates in a text file."""
-    lines = [separator.join(row.cells) for row in rows if row.reach and not row.is_comment]
+    lines = (separator.join(row.cells) for row in rows if not row.is_comment)
     if separator == ";":
-        return not is_csv and any(has_arrow(line.partition(";")[0]) for line in lines[:1])
+        return not is_csv and has_arrow(next(lines, "").partition(";")[0])
     if separator == ",":
         return not any(_COMMA_BETWEEN_CELLS.search(line) for line in lines)
     return separator == " "

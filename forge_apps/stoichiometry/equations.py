@@ -9,6 +9,7 @@ from forge_apps.stoichiometry.formulas import NUMBER, PLAIN, STATE, Amount, amou
 
 MAX_LENGTH = 20_000
 THIRD_BODY = "M"
+ENERGY = ("hv", "hν", "light", "heat", "energy", "Δ")
 
 # A bare = is an arrow only where there is no other, since it also stands for a double bond.
 _ARROWS = (
@@ -21,7 +22,8 @@ _COLLIDER = re.compile(r"\( ?\+ ?[A-Za-z][\w]*(?:\(\w+\))? ?\)")
 # A plus sign parts two terms if a term follows it. Otherwise it is a charge: Fe+3, Na+(aq), H+ + OH-.
 _PLUS = re.compile(rf"(?<!\^)\+(?= *(?:{NUMBER} *(?:· *)?)?(?!{STATE})(?:[^\W\d_²³¹⁰-⁹]|[(\[{{]))")
 _BRACKET_OR_PLUS = re.compile(r"[(\[{]|[)\]}]|\+")
-_COEFFICIENT = re.compile(rf"(?:({NUMBER})([eE][-+]?[0-9]{{1,2}}(?= ))?|\(({NUMBER})\))(?![0-9]) *(?:· *)?(?=\S)")
+# In 2*H2 and 2 * H2 the mark multiplies. In 2 *CO it belongs to the name, of an adsorbed species or a radical.
+_COEFFICIENT = re.compile(rf"(?:({NUMBER})([eE][-+]?[0-9]{{1,2}}(?= ))?|\(({NUMBER})\))(?![0-9])(?:· *| +· +| *)(?=\S)")
 
 
 class Term(NamedTuple):
@@ -111,4 +113,5 @@ def _term(text: str, plain: str, side: int, start: int, end: int) -> Term:
         return Term(text[start:end], None, side, start)
     value = amount(found[1] or found[3]) * Fraction(10) ** int((found[2] or "e0")[1:])
     joined = plain[found.end() - 1].isdigit()
-    return Term(text[found.end() : end], _without_rounding(value), side, found.end(), joined)
+    start = found.end() - (text[found.end() - 1] == "•")  # As in 2•OH.
+    return Term(text[start:end], _without_rounding(value), side, start, joined)

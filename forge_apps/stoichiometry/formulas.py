@@ -26,8 +26,9 @@ PLAIN = str.maketrans("₀₁₂₃₄₅₆₇₈₉−–—‐‑＋＝（）
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-")
 _VULGAR = {"½": Fraction(1, 2), "⅓": Fraction(1, 3), "⅔": Fraction(2, 3), "¼": Fraction(1, 4), "¾": Fraction(3, 4)}
 NUMBER = r"(?:[0-9]{1,15}/[1-9][0-9]{0,14}|[0-9]{0,15}[.,][0-9]{1,20}|[0-9]{1,15}|[½⅓⅔¼¾])"
-# A phase or a compartment. No group of atoms starts in lower case, and (S) is a solid or a singlet, not sulfur.
-STATE = r"[(\[](?:[a-zα-ω][\w, ]{0,20}|[SLG]|AQ|Aq)[)\]]"
+# A phase, a compartment or a term symbol, as in O(1D). No group of atoms starts in lower case or with a digit, and
+# (S) is a solid or a singlet, not sulfur.
+STATE = r"[(\[](?:[a-zα-ω][\w, ]{0,20}|[SLG]|AQ|Aq|[1-4][SPD])[)\]]"
 
 _STATE_AT_END = re.compile(rf" ?{STATE}\Z")
 _SIGNED = r"(?:[1-9][0-9]?[-+]|[-+][1-9][0-9]?|\+{1,8}|-{1,8})"
@@ -38,8 +39,9 @@ _TOKEN = re.compile(
     rf"(?:(?P<element>[A-Z][a-z]?)|(?P<close>[)\]}}]))(?P<count>{NUMBER})?"
     rf"|(?P<open>[(\[{{])| *(?P<dot>[·.]) *(?P<times>{NUMBER})? *|(?<=[\w)\]])[-=≡](?=[A-Z(\[])"
 )
-_WATER_AFTER_POINT = re.compile(r"(?<![A-Za-z)\]]0)\.(?=(?:[0-9]+(?:\.[0-9]+)?)? ?\(?[HD]2O\)?\Z)")
+_WATER_AFTER_POINT = re.compile(r"(?<![A-Za-z)\]]0)\.(?=(?:[0-9]+(?:[./][0-9]+)?|[½⅓⅔¼¾])? ?\(?[HD]2O\)?\Z)")
 _POINT_BEFORE_COMPOUND = re.compile(r"(?:O[0-9]+\.[0-9]+[A-Z][a-z]?[0-9]*O[0-9]*(?:·|\Z)|[1-9]\.[0-9]+(?:NH3|HCl)\Z)")
+_OXIDATION_STATE = re.compile(r"(?<=[A-Za-z])\((?:I{1,3}|IV|VI{0,3})\)(?![0-9])")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -105,6 +107,8 @@ def readings(formula: str) -> tuple[Reading, ...]:
         return (_ion(stem + digits, 1, sign, state, formula),)
     if not formula[found.start()].isascii():
         cut = next(index for index in range(found.start(), found.end(1)) if formula[index].isascii())
+        if not re.fullmatch("[1-9][0-9]?", text[cut:-1]):
+            raise FormulaError("a charge is from 1 to 99. Write it like SO4^2-", cut)
         return (_ion(text[:cut], int(text[cut:-1]), sign, state, formula),)
     return _with_digits_before_sign(stem, digits, sign, state)
 
@@ -140,6 +144,11 @@ def _ion(body: str, size: int, sign: str, state: str, spelling: str = "") -> Rea
             "or put brackets around what follows a decimal subscript",
             body.index(".", doubtful.start()),
         )
+    if numeral := _OXIDATION_STATE.search(body):
+        raise FormulaError(
+            f"{numeral[0]} would be read as iodine or vanadium. Write a charge like Fe^2+, and a liquid as (l)",
+            numeral.start(),
+        )
     composition = _atoms(body)
     if size:
         composition[CHARGE] = size if sign == "+" else -size
@@ -151,7 +160,8 @@ def _atoms(body: str) -> Composition:
     """Open brackets wait on a stack, each with the multiple of the part after its last dot."""
     groups: list[tuple[int, Composition]] = [(-1, {})]
     multiples: list[Amount] = [1]
-    position, expects_atoms = 0, True
+    # A dot at either end is a radical's.
+    body, position, expects_atoms = body.removesuffix("·"), int(body.startswith("·")), True
     while position < len(body):
         token = _TOKEN.match(body, position)
         if not token or (expects_atoms and not (token["element"] or token["open"])):
@@ -199,6 +209,8 @@ def _unexpected(body: str, position: int) -> NoReturn:
         remedy = "Put + between two species"
     elif not character.isascii() and character.isalpha():
         remedy = "Symbols of elements are in the Latin alphabet"
+    elif character == "0":
+        remedy = "Oxygen is the letter O"
     elif character.islower():
         remedy = "The symbol of an element starts with a capital letter, and a subscript is a number"
     else:

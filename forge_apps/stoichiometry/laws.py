@@ -25,12 +25,13 @@ from forge_apps.stoichiometry.exact import (
     to_integers,
 )
 from forge_apps.stoichiometry.formulas import CHARGE, Amount
-from forge_apps.stoichiometry.network import Network, written_sum
+from forge_apps.stoichiometry.network import Network, check_count, written_sum
 from forge_apps.stoichiometry.settings import LAWS_TIME_LIMIT
 
 SMALL = 3
 """A law with no larger coefficient is left as it is."""
 PASSES = 8
+MAX_LAWS, MAX_DIGITS = 3000, 1000
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,14 @@ def conservation_laws(network: Network, time_limit: float = LAWS_TIME_LIMIT) -> 
     """Every independent law. Elements and charge come first, then non-negative laws, and the smallest of each."""
     deadline = monotonic() + time_limit
     changes = [to_integers(reaction.change()) for reaction in network.reactions]
+    check_count(len(network.species) - len(changes), MAX_LAWS, "conservation laws")
     try:
         basis = null_space(changes, len(network.species), deadline)
     except OutOfTime:
         raise InputError(f"Finding the laws ran out of time after {time_limit:g} s. Raise --time-limit.") from None
+    check_count(len(basis), MAX_LAWS, "conservation laws")
+    if max(map(size, basis.values()), default=0) >= 10**MAX_DIGITS:
+        raise InputError(f"A law would have coefficients of more than {MAX_DIGITS:,} digits. Round the network's own.")
     span, laws, also = Span(basis), {}, []
     for name, vector in _counts(network):
         if not any(dot(change, vector) for change in changes):

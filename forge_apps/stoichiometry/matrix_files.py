@@ -57,7 +57,8 @@ def network_from_table(table: Table, species_in: str | None) -> Network:
 
 def _is_text(table: Table, column: int, cells: Sequence[str]) -> bool:
     """The first column may hold labels of which some, or all, are numbers."""
-    numbers, filled = sum(_NUMERIC.fullmatch(cell) is not None for cell in cells), sum(map(bool, cells))
+    counts = Counter(filter(None, cells))
+    numbers, filled = sum(count for cell, count in counts.items() if _NUMERIC.fullmatch(cell)), counts.total()
     if column == 0 and (2 * numbers < filled or table.names[0].casefold() in _LABEL_HEADS):
         return True
     return filled > 0 and numbers == 0

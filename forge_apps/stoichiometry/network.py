@@ -11,7 +11,7 @@ from typing import Self
 from forge.errors import InputError, suggest
 from forge_apps.stoichiometry.formulas import CHARGE, Amount, Composition, FormulaError, Reading, readings
 
-MAX_SPECIES = 20_000
+MAX_SPECIES, MAX_REACTIONS = 20_000, 200_000
 COMPARTMENT = re.compile(r"M_.*|.+(?:_[a-z]|\[[a-z]\])")
 """The name of a metabolite, as COBRA writes it."""
 _IN_CAPITALS = {"E": "e-", "AR": "Ar", "HE": "He", "NE": "Ne", "KR": "Kr", "XE": "Xe"}
@@ -47,8 +47,8 @@ class Network:
     def __post_init__(self) -> None:
         if not self.reactions or not self.species:
             raise InputError("There are no reactions to find the laws of.")
-        if len(self.species) > MAX_SPECIES:
-            raise InputError(f"There are {len(self.species):,} species, and the limit is {MAX_SPECIES:,}.")
+        check_count(len(self.species), MAX_SPECIES, "species")
+        check_count(len(self.reactions), MAX_REACTIONS, "reactions")
 
     def written(self, reaction: Reaction) -> str:
         sides = (reaction.reactants, reaction.products)
@@ -88,6 +88,11 @@ class Network:
         return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
+def check_count(count: int, most: int, things: str) -> None:
+    if count > most:
+        raise InputError(f"The network has more than {most:,} {things}, which is the limit. Give a part of it.")
+
+
 def written_sum(amounts: Mapping[int, Amount], names: Sequence[str]) -> str:
     """Such as `2 H2 + O2 - e`."""
     terms = [
@@ -98,7 +103,9 @@ def written_sum(amounts: Mapping[int, Amount], names: Sequence[str]) -> str:
 
 
 def shown(amount: Amount) -> str:
-    return str(amount) if amount.denominator == 1 else f"{float(amount):.8g}"
+    if amount.denominator == 1 or not -1e300 < amount < 1e300:
+        return str(round(amount))
+    return f"{float(amount):.8g}"
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -142,8 +149,11 @@ def with_formulas_from_names(network: Network) -> Network:
     }
     compositions = {index: found[0].composition for index, found in options.items()}
     changes = [change for reaction in network.reactions if (change := reaction.change())]
-    for index in (index for index, found in options.items() if len(found) > 1):
-        own = [change for change in changes if index in change]
+    doubtful: dict[int, list[dict[int, Amount]]] = {index: [] for index, found in options.items() if len(found) > 1}
+    for change in changes:
+        for index in change.keys() & doubtful.keys():
+            doubtful[index].append(change)
+    for index, own in doubtful.items():
         scores = []
         for reading in options[index]:
             compositions[index] = reading.composition

@@ -23,9 +23,8 @@ def predict_file(model: NetworkModel, settings: StoichiometryPredictSettings) ->
         model.raw_products(np.zeros(len(species)))  # A run with no head is refused before the file is read.
     # Whether there is a flag column shows only at the end. Until then the answers wait as integers, not as text.
     answers: list[tuple[np.ndarray, np.ndarray, list[list[str]]]] = []
-    flags, distance = dict[int, str](), 0.0
-    size = max(1, CELLS_AT_ONCE // len(species))
-    for table in read_chunks(settings.input, size, species):
+    flags, distance, total = dict[int, str](), 0.0, 0
+    for table in read_chunks(settings.input, max(1, CELLS_AT_ONCE // len(species)), species):
         columns = _columns(table, species, all_needed=settings.project)
         values, unread = _values(table, columns)
         if settings.project:
@@ -36,22 +35,23 @@ def predict_file(model: NetworkModel, settings: StoichiometryPredictSettings) ->
             values[partial] = 0
             result = model.products(values, **options)
         usable = result.balanced & ~np.isin(np.arange(len(values)), list(unread))
-        flags |= {size * len(answers) + row: flag for row, flag in (result.flags | unread).items()}
+        flags |= {total + row: flag for row, flag in (result.flags | unread).items()}
         distance += result.distance[usable].sum()
         copied = [at for at in range(len(table.names)) if not settings.project or at not in columns]
         answers.append((result.values, usable, [[row[at] for at in copied] for row in table.rows]))
+        total += len(values)
 
     names = table.names + ([] if settings.project else [f"{name}_predicted" for name in species])
     order = np.argsort([*copied, *(columns if settings.project else range(len(table.names), len(names)))]).tolist()
 
     def rows() -> Iterator[list[Any]]:
-        for chunk, (values, usable, texts) in enumerate(answers):
-            for row, (numbers, good, text) in enumerate(zip(values.tolist(), usable.tolist(), texts, strict=True)):
-                cells = text + (numbers if good else [""] * len(numbers))
-                yield [cells[at] for at in order] + ([flags.get(size * chunk + row, "")] if flags else [])
+        each = (row for values, usable, texts in answers for row in zip(values.tolist(), usable, texts, strict=True))
+        for row, (numbers, good, text) in enumerate(each):
+            cells = text + (numbers if good else [""] * len(numbers))
+            yield [cells[at] for at in order] + ([flags.get(row, "")] if flags else [])
 
     write_table(settings.output, names + (["flag"] if flags else []), rows())
-    total, good = sum(len(usable) for _, usable, _ in answers), sum(int(usable.sum()) for _, usable, _ in answers)
+    good = sum(int(usable.sum()) for _, usable, _ in answers)
     lines = [
         f"Wrote {counted(total, 'row')} to {settings.output}. {good:,} obey{'s' * (good == 1)} "
         f"{'the' if len(model.laws) < 2 else 'all'} {counted(len(model.laws), 'law')} exactly, "

@@ -7,16 +7,24 @@ from pathlib import Path
 
 from forge.errors import InputError
 from forge.tables import read_table
+from forge_apps.stoichiometry.cantera_files import read_cantera
 from forge_apps.stoichiometry.equation_files import read_equations
-from forge_apps.stoichiometry.equations import THIRD_BODY, Term, has_arrow, split_equation
+from forge_apps.stoichiometry.equations import ENERGY, THIRD_BODY, Term, has_arrow, split_equation
 from forge_apps.stoichiometry.formulas import PLAIN, Amount, is_formula
 from forge_apps.stoichiometry.matrix_files import network_from_table
-from forge_apps.stoichiometry.mechanisms import read_cantera, read_sbml
-from forge_apps.stoichiometry.network import COMPARTMENT, Network, Reaction, with_formulas_from_names
+from forge_apps.stoichiometry.network import (
+    COMPARTMENT,
+    MAX_REACTIONS,
+    Network,
+    Reaction,
+    check_count,
+    with_formulas_from_names,
+)
+from forge_apps.stoichiometry.sbml_files import read_sbml
 
 _SUBSCRIPTS = {code: plain for code, plain in PLAIN.items() if chr(plain).isdigit()}
 _NOT_IN_A_NAME = re.compile(r"\s[0-9.]+(?:[eE][-+]?[0-9]+)?\s|\s[-+]|\+\s(?!\()|[\x00-\x1f<>]")
-_NOTHING = ("0", "∅", "Ø", "null", "nothing")
+_NOTHING = ("0", "∅", "Ø", "null", "nothing", *ENERGY)
 
 
 def read_network(path: str | PathLike[str], species_in: str | None = None, phase: str | None = None) -> Network:
@@ -47,6 +55,7 @@ def network_from_equations(equations: Iterable[str]) -> Network:
 
 def _from_equations(lines: Sequence[tuple[str, str, str]]) -> Network:
     """Each line is its place, its label and its equation."""
+    check_count(len(lines), MAX_REACTIONS, "reactions")
     parsed = []
     for place, _, text in lines:
         try:
