@@ -15,7 +15,7 @@ from forge.analysis.sources import common_app, find_sources
 from forge.apps import App
 from forge.errors import DamagedFileError, InputError, suggest
 from forge.registry import APPS
-from forge.runs.folder import Run, _fresh_folder, locked, new_run
+from forge.runs.folder import Run, fresh_folder, locked, new_run
 from forge.runs.resolve import resolve
 from forge.runs.settings import RunSettings
 from forge.settings import declarations
@@ -141,7 +141,7 @@ def analyze(*paths: RunPath, head: Any = None, **options: Any) -> Analysis:
         listed = ", ".join(unfinished[:10]) + (", ..." if len(unfinished) > 10 else "")
         statement = f"Runs that failed or have not finished are left out: {listed}."
         sections.append(Section("Left out", statement, results={"unfinished": unfinished}))
-    folder = settings.out or (named[0] if len(named) == 1 and named[0].is_dir() else _fresh_folder("analysis"))
+    folder = settings.out or (named[0] if len(named) == 1 and named[0].is_dir() else fresh_folder("analysis"))
     return write_analysis(folder, name, [source.name for source in sources], sections)
 
 

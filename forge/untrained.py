@@ -2,19 +2,17 @@
 
 import hashlib
 import json
-import platform
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import distributions
 from typing import Any, TypeGuard
 
 from forge.apps import App
 from forge.errors import DamagedFileError
 from forge.files import write_file
-from forge.registry import APPS, provider
 from forge.runs.figures import Figure, ReportTable
-from forge.runs.folder import FORMAT_VERSION, Run
+from forge.runs.folder import Run
+from forge.runs.results import run_results, write_json
 
 _KEY = "forge-untrained"
 
@@ -61,22 +59,11 @@ def solve(run: Run, app: SolvingApp, settings: Any) -> None:
     text = json.dumps(solution.description)
     write_file(run.model_file, save({}, {_KEY: f"{_checksum(text)} {text}"}))
     write_file(run.history_file, "")
-    versions = {name: found.version for name in ("forge-dad", *app.packages) for found in distributions(name=name)}
-    results = {
-        "format_version": FORMAT_VERSION,
-        "app": run.app,
-        "provider": next(provider(entry) for entry in APPS.entries() if entry.name == run.app),
-        "steps": 0,
-        "train_seconds": 0.0,
-        "device": "cpu",
-        "versions": {"python": platform.python_version()} | versions,
-        "data_hash": solution.data_hash,
-        "fits": [],
-        "metrics": solution.metrics,
-        "summary": list(solution.summary),
-    }
+    results = run_results(
+        run, app.packages, data_hash=solution.data_hash, metrics=solution.metrics, summary=solution.summary
+    )
     write_report(run, results, solution.figures, solution.tables)
-    write_file(run.results_file, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
+    write_json(run.results_file, results)
 
 
 def read_description(run: Run, step: int | None = None) -> dict[str, Any]:

@@ -1,17 +1,12 @@
 """Writing an analysis: its numbers as JSON, and one HTML page that needs no other file."""
 
-import base64
-import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import jinja2
-
 from forge.analysis.section import Analysis, Section
-from forge.files import write_file
-from forge.runs.report import _render, _show
-from forge.runs.session import json_ready
+from forge.runs.report import render_page
+from forge.runs.results import json_ready, write_json
 
 FORMAT_VERSION = 1
 
@@ -30,15 +25,10 @@ def write_analysis(folder: Path, app: str, names: Sequence[str], sections: Seque
             raise ValueError(f"Two sections of one analysis both have the result {min(clash)!r}.")
         results.update(section.results)
     analysis = Analysis(folder, json_ready(results))
-    images = {figure.name: _render(figure) for section in sections for figure in section.figures}
     for outdated in analysis.figures.glob("*.png"):
         outdated.unlink()
-    for name, image in images.items():
-        write_file(analysis.figures / f"{name}.png", image)
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("forge", ""), autoescape=True)
-    environment.filters["show"] = lambda value: _show(json_ready(value))
-    embedded = {name: base64.b64encode(image).decode() for name, image in images.items()}
-    page = environment.get_template("analysis/page.html")
-    write_file(analysis.report, page.render(results=analysis.results, sections=sections, images=embedded))
-    write_file(analysis.results_file, json.dumps(analysis.results, indent=1, ensure_ascii=False) + "\n")
+    figures = [figure for section in sections for figure in section.figures]
+    content = {"results": analysis.results, "sections": sections}
+    render_page("analysis/page.html", analysis.report, analysis.figures, figures, content)
+    write_json(analysis.results_file, analysis.results)
     return analysis

@@ -161,7 +161,7 @@ def find_weights(path: str | PathLike[str], step: int | None = None) -> tuple[Ru
     return run, path if path.is_file() and step is None else run.weights_file(step)
 
 
-def _fresh_folder(app: str) -> Path:
+def fresh_folder(app: str) -> Path:
     stem = f"{app}-{datetime.now():%Y%m%d-%H%M%S}"
     for number in count(1):
         path = Path("runs") / (stem if number == 1 else f"{stem}-{number}")
@@ -189,7 +189,7 @@ def new_run(app: str, settings: RunSettings) -> Iterator[Run]:
             refuse_if_used(path)
             path.mkdir(parents=True, exist_ok=True)
         else:
-            path = _fresh_folder(app)
+            path = fresh_folder(app)
             made.insert(0, path)
     except OSError as error:
         raise InputError(f"{wanted} cannot be made: {error.strerror}. Choose another folder with --out.") from None

@@ -39,6 +39,8 @@ def _render(figure: Figure) -> bytes:
 
 
 def _show(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, list):
         return ", ".join(map(_show, value))
     if isinstance(value, dict):
@@ -62,19 +64,23 @@ def write_page(
     settings: Mapping[str, Any],
 ) -> None:
     """Write report.html and figures/. Of `results`, a page that is no run's needs only `app` and `summary`."""
-    embedded = []
-    for figure in figures:
-        image = _render(figure)
-        write_file(folder / "figures" / f"{figure.name}.png", image)
-        embedded.append((figure, base64.b64encode(image).decode()))
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("forge.runs", ""), autoescape=True)
-    environment.filters["show"] = _show
     # A page gets passed around, and where its author keeps their files is not its readers' business.
     settings = {key: without_folders(value) for key, value in settings.items()}
-    page = environment.get_template("report.html").render(
-        results=results, figures=embedded, tables=tables, settings=settings
-    )
-    write_file(folder / "report.html", page)
+    content = {"results": results, "tables": tables, "settings": settings}
+    render_page("runs/report.html", folder / "report.html", folder / "figures", figures, content)
+
+
+def render_page(
+    template: str, path: Path, figure_folder: Path, figures: Sequence[Figure], content: Mapping[str, Any]
+) -> None:
+    """Write a page from one of forge's templates, and its figures as files too."""
+    images = {}
+    for figure in figures:
+        write_file(figure_folder / f"{figure.name}.png", image := _render(figure))
+        images[figure.name] = base64.b64encode(image).decode()
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("forge", ""), autoescape=True)
+    environment.filters["show"] = _show
+    write_file(path, environment.get_template(template).render(figures=figures, images=images, **content))
 
 
 def without_folders(value: Any) -> Any:
