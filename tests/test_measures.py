@@ -158,10 +158,10 @@ def test_the_associativity_loss_is_quadratic_only_around_an_associative_table():
 
 def test_onsets_ignore_a_trivial_start_and_unlogged_steps():
     steps = np.arange(0, 60, 10)
-    assert onset(steps, np.array([0.001, 0.9, np.nan, 0.04, 0.06, 0.01])) == 30
-    assert onset(steps, np.array([0.001, 0.9, 0.5, 0.4, 0.3, 0.2])) is None
-    assert onset(steps, np.full(6, 0.01)) == 0
-    assert onset(steps, np.full(6, np.nan)) is None
+    assert onset(steps, np.array([0.001, 0.9, np.nan, 0.04, 0.06, 0.01]), 0.05) == 30
+    assert onset(steps, np.array([0.001, 0.9, 0.5, 0.4, 0.3, 0.2]), 0.05) is None
+    assert onset(steps, np.full(6, 0.01), 0.05) is None
+    assert onset(steps, np.full(6, np.nan), 0.05) is None
     assert time_to_learn(steps, np.array([0, 0.5, 0.99, 0.9, 1, 1])) == (20, False)
     assert time_to_learn(steps, np.full(6, 0.98)) == (50, True)
 
@@ -210,12 +210,16 @@ def test_too_few_seeds_give_no_p_value():
 ORDERS = np.repeat(np.geomspace(6, 1000, 20).round(), 3)
 
 
+def law_of(times):
+    return scaling_law([(f"G{order}", order, time) for order, time in zip(ORDERS, times, strict=False)])
+
+
 @pytest.mark.parametrize("exponent", [0, 0.17])
 def test_the_scaling_laws_interval_covers_the_planted_exponent_where_groups_differ(exponent):
     laws = []
     for seed in range(25):
         scatter = 0.15 * np.repeat(noise(20, seed=seed), 3) + 0.03 * noise(60, seed=seed + 100)
-        laws.append(scaling_law(ORDERS, durations(732 * ORDERS**exponent * np.exp(scatter)), ORDERS))
+        laws.append(law_of(durations(732 * ORDERS**exponent * np.exp(scatter))))
     assert np.mean([law.interval[0] <= exponent <= law.interval[1] for law in laws]) >= 0.84
     assert all(np.ptp(law.interval_over_runs) < np.ptp(law.interval) < 0.17 for law in laws)
     assert np.median([law.coefficient for law in laws]) == pytest.approx(732, rel=0.08)
@@ -223,7 +227,7 @@ def test_the_scaling_laws_interval_covers_the_planted_exponent_where_groups_diff
 
 def test_a_censored_scaling_fit_is_the_likeliest_one():
     steps = 100 * ORDERS**0.5 * np.exp(0.4 * noise(60))
-    law, cut = scaling_law(ORDERS, durations(steps, 1500), ORDERS), steps > 1500
+    law, cut = law_of(durations(steps, 1500)), steps > 1500
 
     def surprise(values):
         normal = stats.norm(values[0] + values[1] * np.log(ORDERS), np.exp(values[2]))
@@ -231,4 +235,4 @@ def test_a_censored_scaling_fit_is_the_likeliest_one():
 
     assert law.exponent == pytest.approx(optimize.minimize(surprise, [4, 0.4, 0]).x[1], abs=1e-3)
     assert law.censored == cut.sum() > 10 and law.interval[0] < 0.5 < law.interval[1]
-    assert scaling_law(ORDERS[:9], durations(steps[:9]), ORDERS[:9]) is None
+    assert law_of(durations(steps[:9])) is None

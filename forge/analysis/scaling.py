@@ -58,13 +58,12 @@ def _lines(x: np.ndarray, y: np.ndarray, censored: np.ndarray, weights: np.ndarr
     return intercept, slope
 
 
-def scaling_law(
-    orders: Sequence[int], durations: Sequence[Duration], groups: Sequence[object], seed: int = 0
-) -> ScalingLaw | None:
-    """Each run has its group's order, its duration and its group's name.
+def scaling_law(runs: Sequence[tuple[str, int, Duration]], seed: int = 0) -> ScalingLaw | None:
+    """Each run is its group's name, that group's order, and its duration.
 
     None if groups of fewer than four orders grokked, or most runs did not.
     """
+    groups, orders, durations = zip(*runs, strict=True)
     x, y = np.log(orders), np.log([max(one.steps, 1) for one in durations])
     censored = np.array([one.censored for one in durations])
     if len(set(x[~censored])) < LEAST_ORDERS or censored.mean() > 0.5:
@@ -81,7 +80,7 @@ def scaling_law(
 
     (intercept,), (slope,) = _lines(x, y, censored, np.ones((1, len(x))))
     misses, seen = (y - intercept - slope * x)[~censored], y[~censored]
-    units = np.unique(list(map(str, groups)), return_inverse=True)[1]
+    units = np.unique(groups, return_inverse=True)[1]
     return ScalingLaw(
         coefficient=float(np.exp(intercept)),
         exponent=float(slope),

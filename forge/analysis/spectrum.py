@@ -62,9 +62,12 @@ def dimension_shares(blocks: Blocks) -> np.ndarray:
 
 
 def key_blocks(shares: np.ndarray, blocks: Blocks) -> np.ndarray:
-    """The blocks with more energy than their dimensions account for, the strongest first."""
-    enriched = np.flatnonzero(shares > dimension_shares(blocks) * (1 + 1e-6))
-    return 1 + enriched[np.argsort(-shares[enriched], kind="stable")]
+    """The blocks with more than an equal share of the energy, or than their dimensions' share, the strongest first.
+
+    A small group's largest irrep holds most of the dimensions, and can carry the answer with less than that.
+    """
+    key = np.flatnonzero(shares > np.minimum(dimension_shares(blocks), 1 / len(shares)) * (1 + 1e-6))
+    return 1 + key[np.argsort(-shares[key], kind="stable")]
 
 
 def against_shuffles(embedding: np.ndarray, blocks: Blocks, seed: int = 0) -> SpectrumTest:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 LEARNED = 0.99
-AXIOM_HOLDS = 0.05
 
 
 class Duration(NamedTuple):
@@ -21,12 +20,12 @@ def time_to_learn(steps: np.ndarray, accuracy: np.ndarray, threshold: float = LE
     return Duration(float(steps[reached.argmax()])) if reached.any() else Duration(float(steps[-1]), True)
 
 
-def onset(steps: np.ndarray, loss: np.ndarray, threshold: float = AXIOM_HOLDS) -> float | None:
+def onset(steps: np.ndarray, loss: np.ndarray, threshold: float) -> float | None:
     """The first step at which a loss falls from above `threshold` to below it, if it does.
 
     A product that starts near zero is associative for no good reason, so low values before the first high
-    one do not count, unless there is no high one.
+    one do not count.
     """
     steps, low = steps[~np.isnan(loss)], loss[~np.isnan(loss)] < threshold
-    fallen = low if low.all() else low & (np.cumsum(~low) > 0)
+    fallen = low & (np.cumsum(~low) > 0)
     return float(steps[fallen.argmax()]) if fallen.any() else None

@@ -9,9 +9,11 @@ from forge.apps import App, Outcome
 from forge.errors import InputError, suggest
 from forge.registry import TABLE_HEADS
 from forge_apps.group.recipes import BASELINES, RECIPES, baseline_recipe, default_for
-from forge_apps.group.settings import GroupPredictSettings, GroupSettings
+from forge_apps.group.settings import GroupAnalyzeSettings, GroupPredictSettings, GroupSettings
 
 if TYPE_CHECKING:
+    from forge.analysis.section import Section
+    from forge.analysis.sources import Source
     from forge.runs.saved import SavedModel
     from forge.runs.session import Session
     from forge.training.extras import Extras
@@ -23,12 +25,13 @@ if TYPE_CHECKING:
 class GroupApp(App[GroupSettings]):
     settings_class = GroupSettings
     predict_settings_class = GroupPredictSettings
+    analyze_settings_class = GroupAnalyzeSettings
     recipes = RECIPES
 
     def __init__(self) -> None:
         self._loaded: dict[object, Examples] = {}
 
-    def _examples(self, settings: GroupSettings) -> Examples:
+    def examples(self, settings: GroupSettings) -> Examples:
         """Both the recipe and the task need them, and a large table is slow to read."""
         from forge_apps.group.examples import Examples
 
@@ -44,7 +47,7 @@ class GroupApp(App[GroupSettings]):
         if settings.head in BASELINES:
             values = baseline_recipe(settings.head, name, settings.device)
         elif name == "default":
-            values = default_for(self._examples(settings).evidence, settings.device)
+            values = default_for(self.examples(settings).evidence, settings.device)
         else:
             values = self.recipes[name]
         if settings.product_from is None:
@@ -58,7 +61,7 @@ class GroupApp(App[GroupSettings]):
         from forge_apps.group.task import TableTask
 
         build = head_builder(settings, extras)
-        return TableTask(self._examples(settings), settings, build)
+        return TableTask(self.examples(settings), settings, build)
 
     def train(self, session: Session[GroupSettings], task: TableTask) -> Outcome:
         from forge_apps.group.fits import train_baselines, train_until_settled
@@ -93,6 +96,11 @@ class GroupApp(App[GroupSettings]):
         rows = ([*cells, product] for cells, product in zip(table.rows, model.multiply(left, right), strict=True))
         write_table(settings.output, [*table.names, "product"], rows)
         return [f"Wrote {len(left):,} products to {settings.output}."]
+
+    def analyze(self, sources: Sequence[Source], settings: GroupAnalyzeSettings) -> Sequence[Section]:
+        from forge_apps.group.analysis import analyze
+
+        return analyze(sources, settings)
 
     def only_adds_data(self, parent: GroupSettings, branch: GroupSettings) -> bool:
         # The training cells are the start of one shuffled list, so a larger share holds a smaller one.

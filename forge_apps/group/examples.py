@@ -56,6 +56,10 @@ class Examples:
             table = named_operation(str(settings.operation)) if settings.group is None else named_group(settings.group)
         return cls.split(table, settings.train_fraction, settings.split_seed, settings.wrong_fraction)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What identifies the table and its split."""
+        return {"cells": self.truth.cells, "given": self.given, "labels": np.array(self.truth.labels)}
+
     @cached_property
     def known(self) -> np.ndarray:
         return self.given != UNKNOWN

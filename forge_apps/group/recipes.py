@@ -103,14 +103,14 @@ BASELINES: dict[str, dict[str, Values]] = {
 }
 
 
-def _quickest_precision(device: str) -> Values:
+def quickest_precision(device: str) -> Values:
     from forge.training.devices import multiplies_bfloat16, pick_device
 
     return {"precision": "mixed" if multiplies_bfloat16(pick_device(device)) else "float32"}
 
 
 def baseline_recipe(head: str, recipe: str, device: str) -> Values:
-    return BASELINES[head][recipe] | {"triples": 0} | (_quickest_precision(device) if recipe == "default" else {})
+    return BASELINES[head][recipe] | {"triples": 0} | (quickest_precision(device) if recipe == "default" else {})
 
 
 def default_for(evidence: Evidence, device: str) -> Values:
@@ -119,7 +119,7 @@ def default_for(evidence: Evidence, device: str) -> Values:
     # How hard a table is depends on its known cells over n^1.5, whatever the order n.
     plenty = evidence.known / order**1.5
     # Preparing bfloat16's kernels takes longer than the whole of a small or a dense fit.
-    precision = _quickest_precision(device)
+    precision = quickest_precision(device)
     if kind in ("other", "semigroup"):
         return (NO_AXIOMS if kind == "other" else SEMIGROUP) | precision
     if order <= 40:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forge.algebra.settings import ProductSettings
+from forge.analysis.sources import AnalyzeSettings
 from forge.errors import InputError
 from forge.runs.settings import PredictSettings, RunSettings
 from forge.settings import setting
@@ -61,3 +62,19 @@ class GroupSettings(ProductSettings, RunSettings):
 class GroupPredictSettings(PredictSettings):
     left: str = setting("1", "The column of left operands.", common=True)
     right: str = setting("2", "The column of right operands.", common=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupAnalyzeSettings(AnalyzeSettings):
+    min_accuracy: float = setting(
+        0.95, "Held-out accuracy below which a model's weights are not measured.", common=True, minimum=0, maximum=1
+    )
+    basis: str | None = setting(
+        None, "Take spectra over this group, such as Z97, as for a table that is no group.", common=True
+    )
+    baseline: str | None = setting(
+        None, "The method to compare with, such as mlp or grokfast=0. By default an MLP, or the first.", common=True
+    )
+    hold_out: tuple[str, ...] = setting((), "Groups to leave out of the scaling law, and predict by it.", common=True)
+    axiom_threshold: float = setting(0.05, "The loss below which an axiom holds.", common=True, above=0)
+    snapshots: int = setting(40, "The most snapshots of one run to measure; 0 is none.", common=True, minimum=0)

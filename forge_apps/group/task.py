@@ -135,5 +135,4 @@ class TableTask(Task[nn.Module]):
         return {"labels": self.examples.truth.labels, "known": known, "settings": size}
 
     def data(self) -> Mapping[str, Any]:
-        truth = self.examples.truth
-        return {"cells": truth.cells, "given": self.examples.given, "labels": np.array(truth.labels)}
+        return self.examples.arrays()

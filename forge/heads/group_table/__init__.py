@@ -50,10 +50,15 @@ class TableHead(Head):
 
     def arrays(self) -> dict[str, Tensor | str]:
         """Weights for `forge-app analyze`, under the names of its NPZ layout. By default, the first embedding."""
-        for module in self.modules():
-            if isinstance(module, Fibers | nn.Embedding):
-                return {"embedding": (module() if isinstance(module, Fibers) else module.weight)[: self.order]}
-        return {}
+        return first_embedding(self, self.order)
+
+
+def first_embedding(head: nn.Module, order: int) -> dict[str, Tensor | str]:
+    """The first rows of the first embedding with a row for each element. Any further tokens are taken to follow."""
+    for module in head.modules():
+        if isinstance(module, Fibers | nn.Embedding) and len(module.weight) >= order:
+            return {"embedding": (module() if isinstance(module, Fibers) else module.weight)[:order]}
+    return {}
 
 
 def pair_layer(layer: nn.Linear, fibers: Tensor, left: Tensor, right: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from forge.apps import App, Outcome
 from forge.errors import InputError
 from forge_apps.group.app import GroupApp
 from forge_apps.group.population.settings import PopulationAnalyzeSettings, PopulationSettings
-from forge_apps.group.recipes import _quickest_precision
+from forge_apps.group.recipes import quickest_precision
 from forge_apps.group.settings import GroupPredictSettings
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class PopulationApp(App[PopulationSettings]):
             raise InputError("A population's cyclic decays are set with --cycles, such as --cycles 0.3-2.5/1500.")
         values = dict(self.recipes[name])
         if name != "paper":
-            values |= _quickest_precision(str(asked.get("device", "auto")))
+            values |= quickest_precision(str(asked.get("device", "auto")))
         if asked.keys() & {"table", "operation"}:
             del values["group"]
         # One rate or one decay, if asked for, takes the place of the recipe's list.

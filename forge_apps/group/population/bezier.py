@@ -15,7 +15,7 @@ from forge.analysis.population.weights import differentiable_hidden, unflattened
 from forge.heads.group_table.dixon import stacked_losses
 from forge.training.settings import TrainSettings
 from forge.training.task import Task
-from forge_apps.group.recipes import _quickest_precision
+from forge_apps.group.recipes import quickest_precision
 
 POINTS = 21
 TEMPERATURE = 10.0
@@ -64,6 +64,6 @@ class BezierTask(Task[Curve]):
 
 def fit_midpoint(model: TableArrays, ends: np.ndarray, training: Probe, steps: int) -> np.ndarray:
     """Dixon's procedure, but on the training cells, so that held-out ones can judge the curve."""
-    settings = TrainSettings(steps=steps, eval_every=steps, lr=RATE, beta2=0.999, **_quickest_precision("auto"))
+    settings = TrainSettings(steps=steps, eval_every=steps, lr=RATE, beta2=0.999, **quickest_precision("auto"))
     [fit] = forge.fit(BezierTask(model, ends, training), settings)
     return fit.model.midpoint.detach().cpu().numpy()

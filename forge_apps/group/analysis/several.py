@@ -1,0 +1,117 @@
+"""The page about several models."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from forge.analysis.associator import associativity_growth, shuffled_table
+from forge.analysis.ranks import rank_bounds
+from forge.analysis.section import Section
+from forge.analysis.wedderburn import separating_classes
+from forge.runs.figures import ReportTable
+from forge_apps.group.analysis.field import Field
+from forge_apps.group.analysis.mechanisms import components_section, spectra_section, timing_section
+from forge_apps.group.analysis.speed import scaling_section, speed_section
+from forge_apps.group.analysis.words import PAPER, counted, dimensions, not_measured, span
+
+MOST_LISTED = 300
+_KEYS = ("conditions", "scaling_laws", "sign_tests", "frobenius_schur_tests", "axiom_leads")
+
+
+def _overview(field: Field) -> Section:
+    results = [study.results for study in field.studies]
+    generalised, failed = (sum(one["generalised"] is state for one in results) for state in (True, False))
+    finding = f"{counted(len(results), 'model')} in {counted(len(field.conditions), 'condition')}: "
+    finding += f"{generalised:,} generalised and {failed:,} did not"
+    if unknown := len(results) - generalised - failed:
+        finding += f"; {unknown:,} were measured without a sign that they did"
+    recovered = [one["irrep_dimensions"] is not None for one in results]
+    finding += f". A group is recovered from {counted(sum(recovered), 'predicted table')}."
+    entries, rows = [], []
+    for table, conditions in field.tables.items():
+        studies = [study for one in conditions for study in one.studies]
+        true = sum(
+            bool(one["wedderburn"]) and one["wedderburn"]["is_true_table"] is not False
+            for one in (s.results for s in studies)
+        )
+        entry: dict[str, Any] = {
+            "table": table,
+            "order": conditions[0].order,
+            "models": len(studies),
+            "recovered": true,
+        }
+        row = [table, conditions[0].order, f"{true} of {len(studies)}"]
+        if (blocks := next((study.blocks for study in studies if study.blocks), None)) is None:
+            rows.append([*row, f"none, as {studies[0].no_group}", None, None, None])
+        else:
+            group = blocks.characters
+            bounds, separating = rank_bounds(group), separating_classes(group)
+            near, control = (associativity_growth(one).exponent for one in (group.cells, shuffled_table(group.cells)))
+            entry |= {"irrep_dimensions": group.dimensions, "frobenius_schur": group.indicators}
+            entry |= {"separating_classes": separating, "rank_bounds": asdict(bounds)}
+            entry |= {"associativity": {"exponent": near, "control_exponent": control}}
+            ranks = f"{span(bounds.lower, bounds.refined)} ({bounds.naive:,})"
+            growth = f"{near:.2f} ({round(control, 2) + 0.0:.2f})"
+            rows.append(
+                [*row, dimensions(group.dimensions), f"{separating:,} of {len(group.values) - 1:,}", ranks, growth]
+            )
+        entries.append(entry)
+    header = (
+        "table",
+        "order",
+        "recovered",
+        "irrep dimensions",
+        "classes that suffice",
+        "CP rank (Σ dim³)",
+        "power of ε",
+    )
+    caption = (
+        "Recovered counts the models whose predicted table gives the group. The last three columns are of the group "
+        "alone: the classes whose own class sum shows every irrep (Proposition 3), bounds on the complex rank "
+        "(Proposition 1), and how the associativity loss grows near it, and near a shuffled table (Proposition 2)."
+    )
+    remarks = dict.fromkeys(remark for study in field.studies for remark in study.model.remarks)
+    tables = [ReportTable("Tables", caption, header, rows)]
+    return Section(
+        "Groups", " ".join([finding, *list(remarks)[:3]]), [PAPER], tables=tables, results={"tables": entries}
+    )
+
+
+def _each(field: Field) -> Section:
+    names = {study: one.names for one in field.conditions for study in one.studies}
+    models = [{"name": study.model.name, **names[study], "seed": study.model.seed, **study.results} for study in names]
+    rows, labels = [], [field.label(one) for one in field.conditions for _ in one.studies]
+    for model, label in zip(models[:MOST_LISTED], labels, strict=False):
+        modes, losses = model["spectrum"] or {}, model["ablation"] or {}
+        numbers = modes.get("effective_modes"), losses.get("restricted"), losses.get("excluded")
+        steps = model["steps_to_99"] and round(model["steps_to_99"])
+        rows.append([model["name"], label, model["held_out_accuracy"], steps, model["is_group"], *numbers])
+    header = ("model", "condition", "held out", "steps to 99%", "a group", "modes", "restricted loss", "excluded loss")
+    table = ReportTable("Models", "A dash is a measure that does not apply. analysis.json says why.", header, rows)
+    finding = "Analyse one by itself for its figures, its controls and its snapshots."
+    if len(models) > MOST_LISTED:
+        finding += f" These are the first {MOST_LISTED}; analysis.json has all {len(models):,}."
+    return Section("Each model", finding, tables=[table], results={"models": models}, headline=False)
+
+
+def _population(field: Field) -> list[Section]:
+    """Arrays from elsewhere may be a population like Dixon's, whose own runs have their own app."""
+    if len(field.tables) > 1 or any(study.subject.snapshots is not None for study in field.studies):
+        return []
+    from forge_apps.group.population.sections import population_sections
+
+    return population_sections([study.model for study in field.studies])
+
+
+def sections_of_several(field: Field) -> list[Section]:
+    found = {
+        "grokking time": speed_section(field),
+        "the scaling law": scaling_section(field),
+        "spectra": spectra_section(field),
+        "rank-one components": components_section(field),
+        "the axioms' timing": timing_section(field),
+    }
+    sections = [_overview(field), *(one for one in found.values() if isinstance(one, Section))]
+    absent: dict[str, Any] = {key: [] for key in _KEYS if not any(key in section.results for section in sections)}
+    sections[0] = replace(sections[0], results={**sections[0].results, **absent})
+    reasons = {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    return [*sections, *_population(field), *not_measured(reasons), _each(field)]
