@@ -28,14 +28,18 @@ def command(*arguments: object) -> list[str]:
     return [FORGE_APP, *map(str, arguments)]
 
 
-def timed(*arguments: object) -> Cost:
+def cost_of(words: Sequence[str], quiet: bool = False) -> Cost:
     """The wall time and peak memory of one command, which must succeed."""
     started = time.perf_counter()
-    process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL if quiet else None)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"forge-app {arguments} failed")
+        raise SystemExit(f"{shlex.join(words)} failed")
     return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def timed(*arguments: object) -> Cost:
+    return cost_of(command(*arguments))
 
 
 def spread(values: Sequence[float | None]) -> str:

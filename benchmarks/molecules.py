@@ -1,6 +1,6 @@
 """The molecule apps, over seeds that no setting was tuned on: molecules.py [CASE ...]
 
-With no case named, it runs those that suit two cores. `long` and `ablations` are meant for a GPU.
+With no case named, it runs those that suit two cores. `ablations` is meant for a GPU.
 """
 
 import multiprocessing
@@ -19,8 +19,7 @@ from common import measure, spread
 import forge
 from forge.training.extras import Extras
 from forge.training.trainer import steps_within
-from forge_apps.molecules.qm9_targets import TARGETS
-from forge_apps.molecules.settings import RECIPES
+from forge_apps.molecules.qm9_properties import PROPERTIES
 
 Options = Mapping[str, Any]
 METRICS = ("test_mae", "validation_mae", "worst_test_error", "baseline_mae")
@@ -65,16 +64,11 @@ def ablations(folder: Path) -> None:
     side_by_side(cases, 3, folder)
 
 
-def long_on_cpu(folder: Path) -> None:
-    pace = steps_an_hour({"recipe": "long", "device": "cpu"})
-    print(f"--recipe long on the CPU: {3600 / pace:.2f} s a step, {RECIPES['long']['max_steps'] / pace:.1f} hours")
-
-
 CASES = {
-    "qm9": partial(measure, "qm9 --device cpu", 1, METRICS),
-    "targets": partial(side_by_side, {name: {"target": name, "steps": 1875, "device": "cpu"} for name in TARGETS}, 1),
+    "targets": partial(
+        side_by_side, {name: {"target": name, "steps": 1875, "device": "cpu"} for name in PROPERTIES}, 1
+    ),
     "axioms": partial(side_by_side, {"no axiom losses": SMALL, "axiom losses": SMALL | AXIOMS}, 3),
-    "long-on-cpu": long_on_cpu,
     "long": partial(measure, "qm9 --recipe long", 1, METRICS),
     "ablations": ablations,
 }
@@ -83,5 +77,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         # With no cache named, the first run pays for its features.
         os.environ.setdefault("FORGE_CACHE", scratch)
-        for case in sys.argv[1:] or ("qm9", "targets", "axioms", "long-on-cpu"):
+        for case in sys.argv[1:] or ("targets", "axioms", "long"):
             CASES[case](Path(scratch) / case)

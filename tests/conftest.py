@@ -23,7 +23,8 @@ class Result(NamedTuple):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    os.environ["FORGE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """Name a folder in FORGE_TEST_CACHE to keep the features of QM9 from one run of the tests to the next."""
+    os.environ["FORGE_CACHE"] = os.environ.get("FORGE_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

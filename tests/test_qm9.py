@@ -15,7 +15,8 @@ from forge.heads.message.bilinear import BilinearMessage, PaperMessage
 from forge.tables import read_table
 from forge_apps.molecules.features import GraphBuilder
 from forge_apps.molecules.qm9_data import load_qm9
-from forge_apps.molecules.qm9_targets import EV_PER_HARTREE, TARGETS, TargetName
+from forge_apps.molecules.qm9_properties import EV_PER_HARTREE, PROPERTIES, PropertyName
+from forge_apps.molecules.recipes import LONG_ON_GPU, QM9_RECIPES
 
 TINY = {"train_size": 2000, "dim": 16, "layers": 2, "device": "cpu"}
 
@@ -36,27 +37,27 @@ def test_a_message_is_the_bilinear_product_of_its_two_atoms(kind):
 def test_the_data_and_its_split():
     data = load_qm9("u0", 80_000)
     assert len(data.graphs) == 130_831
-    assert (data.smiles[0], data.targets[0]) == (b"C", pytest.approx(-17.172, abs=1e-3))
+    assert (data.smiles[0], data.values[0, 0]) == (b"C", pytest.approx(-17.172, abs=1e-3))
     order = np.random.default_rng(0).permutation(130_831)
-    assert np.array_equal(np.concatenate([data.test, data.validation]), order[:20_000])
-    assert 79_900 < len(data.train) < 80_000
-    assert not set(data.smiles[data.train]) & set(data.smiles[order[:20_000]])
-    batch = data.graphs.batch(data.test[:200])
-    for counts, smiles in zip(batch.composition, data.smiles[data.test], strict=False):
+    assert np.array_equal(np.concatenate([data.splits[0].test, data.splits[0].validation]), order[:20_000])
+    assert 79_900 < len(data.splits[0].train) < 80_000
+    assert not set(data.smiles[data.splits[0].train]) & set(data.smiles[order[:20_000]])
+    batch = data.graphs.batch(data.splits[0].test[:200])
+    for counts, smiles in zip(batch.composition, data.smiles[data.splits[0].test], strict=False):
         elements = [atom.GetAtomicNum() for atom in Chem.AddHs(Chem.MolFromSmiles(smiles.decode())).GetAtoms()]
         assert counts.tolist() == np.bincount(elements, minlength=len(counts)).tolist()
     assert torch.equal(*batch.owner[batch.edges])
 
 
 def test_the_twelve_targets_have_their_units():
-    assert set(TARGETS) == set(get_args(TargetName))
-    values = {name: load_qm9(name, 100).targets for name in TARGETS}
+    assert set(PROPERTIES) == set(get_args(PropertyName))
+    values = {name: load_qm9(name, 100).values[:, 0] for name in PROPERTIES}
     methane = {"mu": 0, "alpha": 13.21, "homo": -10.550, "lumo": 3.186, "gap": 13.736, "r2": 35.364, "zpve": 1.2177}
     methane |= {"u0": -17.172, "u298": -17.287, "h298": -17.390, "g298": -16.152, "cv": 6.469}
     assert {name: column[0] for name, column in values.items()} == pytest.approx(methane, abs=1e-3)
     assert np.abs(values["lumo"] - values["homo"] - values["gap"]).max() < 0.003
     for index, name in enumerate(["u0", "u298", "h298", "g298"], 7):
-        assert np.array(TARGETS[name].free_atoms) * EV_PER_HARTREE == pytest.approx(atomrefs[index], abs=1e-4)
+        assert np.array(PROPERTIES[name].free_atoms) * EV_PER_HARTREE == pytest.approx(atomrefs[index], abs=1e-4)
 
 
 def test_a_property_that_does_not_grow_with_size_is_averaged(cli):
@@ -73,7 +74,7 @@ def test_a_property_that_does_not_grow_with_size_is_averaged(cli):
 
 
 def test_an_energy_adds_up_over_fragments(run):
-    one, two = forge.load(run).predict(["CC=O", "CC=O.CC=O"])[0]
+    one, two = forge.load(run).predict(["CC=O", "CC=O.CC=O"])["u0_predicted"]
     assert 2 * one == pytest.approx(two, abs=1e-4)
 
 
@@ -86,8 +87,8 @@ def test_a_dipole_moment_is_never_negative():
 
 def test_a_branch_with_more_molecules_trains_on_the_error_of_what_it_predicts(run, refused):
     branch = forge.train("qm9", from_=run, train_size=2500, batch_size=2500, steps=0, out="branch")
-    data, network = load_qm9("u0", 2500), forge.load(branch).network
-    error = np.abs(network.predict(data.graphs, data.train) - data.targets[data.train]).mean()
+    data, network = load_qm9("u0", 2500), forge.load(branch).ensemble.networks[0]
+    error = np.abs(network.predict(data.graphs, data.splits[0].train) - data.values[data.splits[0].train]).mean()
     loss = json.loads(branch.history_file.read_text().splitlines()[0])["loss"]
     assert loss * float(network.scale) == pytest.approx(error, rel=1e-4)
     for change in (["--target", "gap"], ["--pooling", "mean"]):
@@ -96,7 +97,7 @@ def test_a_branch_with_more_molecules_trains_on_the_error_of_what_it_predicts(ru
 
 def test_the_order_of_atoms_does_not_change_their_features():
     data, written = load_qm9("u0", 100), GraphBuilder()
-    rows = data.validation[:1000]
+    rows = data.splits[0].validation[:1000]
     for smiles in data.smiles[rows]:
         [shuffled] = Chem.MolToRandomSmilesVect(Chem.MolFromSmiles(smiles.decode()), 1, randomSeed=1)
         written.add(Chem.MolFromSmiles(shuffled))
@@ -111,17 +112,26 @@ def test_the_order_of_atoms_does_not_change_their_features():
 
 def test_the_long_recipe_trains_on_110000_molecules():
     task, settings = forge.prepare("qm9", recipe="long")
-    assert 109_900 < len(task.dataset.train) < 110_000
-    assert settings.dim > forge.prepare("qm9", train_size=100)[1].dim
+    assert 109_900 < len(task.split.train) < 110_000
+    assert QM9_RECIPES["default"]["dim"] < settings.dim < LONG_ON_GPU["dim"]
+
+
+def test_an_ensemble_gives_intervals_that_cover():
+    run = forge.train("qm9", ensemble=2, steps=40, warmup=5, lr=0.02, **TINY)
+    assert run.metrics["coverage"] == pytest.approx(0.9, abs=0.015)
+    said = forge.load(run).predict(["CCO"])
+    assert said["u0_lower"] < said["u0_predicted"] < said["u0_upper"]
 
 
 def test_a_short_run_beats_element_counts_and_its_predictions_can_be_repeated(run):
     metrics = run.metrics
-    assert max(metrics["test_mae"], metrics["mlp_test_mae"]) < 0.4 * metrics["baseline_mae"]
+    assert max(metrics["test_mae"], metrics["mlp_mae"]) < 0.4 * metrics["baseline_mae"]
     kept = read_table(run.path / "test_predictions.csv")
     truth, predicted = kept.numbers(["u0", "u0_predicted"]).T
     assert np.abs(truth - predicted).mean() == pytest.approx(metrics["test_mae"])
-    assert forge.load(run).predict(kept.text("smiles")[:500])[0] == pytest.approx(predicted[:500], abs=1e-4)
+    assert forge.load(run).predict(kept.text("smiles")[:500])["u0_predicted"] == pytest.approx(
+        predicted[:500], abs=1e-4
+    )
 
 
 def test_the_way_a_molecule_is_written_does_not_matter(run):
@@ -132,9 +142,9 @@ def test_the_way_a_molecule_is_written_does_not_matter(run):
         ["CC(N)C=CC", "C[C@H](N)/C=C/C"],
         ["C12C3C4C1C5C2C3C45", "C1(C2C3C14)C5C2C3C45"],
     ):
-        assert np.ptp(model.predict(forms)[0]) < 1e-5
-    together = model.predict(["C", "CCO", "O"])[0]
-    assert together == pytest.approx([model.predict([one])[0][0] for one in ("C", "CCO", "O")], abs=1e-5)
+        assert np.ptp(model.predict(forms)["u0_predicted"]) < 1e-5
+    together = model.predict(["C", "CCO", "O"])["u0_predicted"]
+    assert together == pytest.approx([model.predict([one])["u0_predicted"][0] for one in ("C", "CCO", "O")], abs=1e-5)
 
 
 def test_predict_keeps_every_row_and_flags_the_doubtful(run, cli):

@@ -13,27 +13,75 @@ from torch_geometric.utils import scatter
 from forge.heads.message import MessageHead
 from forge.training.batches import to_model
 from forge_apps.molecules.graphs import ATOM_COLUMNS, BOND_COLUMNS, ELEMENTS, GraphBatch, Graphs
-from forge_apps.molecules.settings import Pooling
+from forge_apps.molecules.settings import NetworkSettings
 
 
-def element_amounts(composition: Tensor, pooling: Pooling) -> Tensor:
+def element_amounts(composition: Tensor, summed: bool) -> Tensor:
     """What the references multiply: each element's count in a sum, and its fraction in a mean."""
     counts = composition.double()
-    return counts if pooling == "sum" else counts / counts.sum(1, keepdim=True)
+    return counts if summed else counts / counts.sum(1, keepdim=True)
 
 
 class OneHot(nn.Module):
-    """Categories [rows, columns] → [rows, width], with a 1 for each column."""
+    """Categories [rows, columns] → [rows, width], with a 1 for each column whose category is `used`."""
 
     offsets: Tensor
+    used: Tensor
 
     def __init__(self, columns: Mapping[str, int]) -> None:
         super().__init__()
+        self.columns = columns
         *starts, self.width = accumulate(columns.values(), initial=0)
         self.register_buffer("offsets", torch.tensor(starts), persistent=False)
+        self.register_buffer("used", torch.ones(self.width, dtype=torch.bool))
+
+    def keep(self, seen: np.ndarray) -> None:
+        """Use only the categories [columns, values] of the training set, as the others' weights stay random.
+
+        Having no stereo label is no category, so a label that was never seen changes nothing.
+        """
+        for (name, size), start, row in zip(self.columns.items(), self.offsets.tolist(), seen, strict=True):
+            self.used[start : start + size] = torch.from_numpy(row[:size])
+            self.used[start] &= name != "stereo"
 
     def forward(self, categories: Tensor, like: Tensor) -> Tensor:
-        return like.new_zeros(len(categories), self.width).scatter_(1, categories + self.offsets, 1.0)
+        places = categories + self.offsets
+        return like.new_zeros(len(categories), self.width).scatter_(1, places, self.used[places].to(like.dtype))
+
+
+class Features(nn.Module):
+    """A molecule's real-valued features [molecules, count] → an addition to its atoms' first states, and one to
+    its properties, which need not grow with its size."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, count: int, dim: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(count, dtype=torch.float64))
+        self.register_buffer("spread", torch.ones(count, dtype=torch.float64))
+        self.to_atoms, self.hidden, self.output = (
+            nn.Linear(count, dim),
+            nn.Linear(count, dim),
+            _zero_linear(dim, outputs),
+        )
+
+    def standardise(self, features: Tensor) -> None:
+        self.mean.copy_(features.mean(0))
+        # A feature that never varied has taught nothing.
+        self.spread.copy_(features.std(0).where(features.amax(0) > features.amin(0), inf))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        # Linear over a few deviations, and then too slow for one extreme value to swamp the rest.
+        standard = (3 * torch.asinh((features - self.mean) / self.spread / 3)).to(self.output.weight.dtype)
+        return self.to_atoms(standard), self.output(silu(self.hidden(standard)))
+
+
+def _zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 class GatedMLP(nn.Module):
@@ -66,42 +114,42 @@ class Block(nn.Module):
 
 
 class MoleculeNetwork(nn.Module):
-    """The property is a float64 reference for each atom's element plus a learned share for each heavy atom,
-    both summed or both averaged over the molecule.
-
-    `seen` marks the categories of atom in the training set, and `largest` is its most heavy atoms.
-    No prediction is below `floor`.
+    """Each property is a float64 reference for each atom's element plus a learned share for each heavy atom,
+    both `summed` or both averaged over the molecule, plus `offset`. No prediction is below `floor`.
     """
 
     references: Tensor
+    offset: Tensor
     scale: Tensor
     floor: Tensor
-    seen: Tensor
-    largest: Tensor
+    summed: Tensor
 
     def __init__(
-        self, head: Callable[[int, int, int], MessageHead], dim: int, rank: int, layers: int, pooling: Pooling
+        self, head: Callable[[int, int, int], MessageHead], settings: NetworkSettings, features: int, outputs: int
     ) -> None:
         super().__init__()
-        self.pooling = pooling
+        dim = settings.dim
         self.atom_codes, self.bond_codes = OneHot(ATOM_COLUMNS), OneHot(BOND_COLUMNS)
         self.fibers = nn.Embedding(self.atom_codes.width, dim)
         nn.init.normal_(self.fibers.weight, std=len(ATOM_COLUMNS) ** -0.5)
-        self.blocks = nn.ModuleList(Block(dim, head(dim, rank, self.bond_codes.width)) for _ in range(layers))
+        self.features = Features(features, dim, outputs) if features else None
+        heads = (head(dim, settings.rank, self.bond_codes.width) for _ in range(settings.layers))
+        self.blocks = nn.ModuleList(Block(dim, one) for one in heads)
         self.readout = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, dim), nn.SiLU())
-        self.output = nn.Linear(dim, 1)
-        nn.init.zeros_(self.output.weight)
-        nn.init.zeros_(self.output.bias)
-        self.register_buffer("references", torch.zeros(ELEMENTS, dtype=torch.float64))
-        self.register_buffer("scale", torch.ones((), dtype=torch.float64))
-        self.register_buffer("floor", torch.tensor(-inf, dtype=torch.float64))
-        self.register_buffer("seen", torch.zeros(self.atom_codes.width, dtype=torch.bool))
-        self.register_buffer("largest", torch.tensor(0))
+        self.output = _zero_linear(dim, outputs)
+        self.register_buffer("references", torch.zeros(ELEMENTS, outputs, dtype=torch.float64))
+        for name, value in {"offset": 0.0, "scale": 1.0, "floor": -inf}.items():
+            self.register_buffer(name, torch.full((outputs,), value, dtype=torch.float64))
+        self.register_buffer("summed", torch.ones(outputs, dtype=torch.bool))
 
     def forward(self, batch: GraphBatch, axioms: Collection[str] = ()) -> tuple[Tensor, dict[str, Tensor]]:
-        """The learned part [molecules], in units of `scale`, and the axiom losses, averaged over the layers."""
-        fibers = self.fibers.weight
+        """The learned part [molecules, outputs], in units of `scale`, and the layers' mean axiom losses."""
+        fibers, count = self.fibers.weight, len(batch.composition)
         states = (self.atom_codes(batch.atoms, fibers) @ fibers).to(fibers.dtype)
+        direct: Tensor | float = 0.0
+        if self.features:
+            to_atoms, direct = self.features(batch.features)
+            states = states + to_atoms.index_select(0, batch.owner)
         bonds = self.bond_codes(batch.bonds, fibers)
         terms: dict[str, Tensor] = {}
         for block in self.blocks:
@@ -110,17 +158,27 @@ class MoleculeNetwork(nn.Module):
         features = self.readout(states).to(fibers.dtype)
         # bfloat16 has too few digits for the final sum.
         with torch.autocast(fibers.device.type, enabled=False):
-            shares = self.output(features).squeeze(1)
-        pooled = scatter(shares, batch.owner, dim_size=len(batch.composition), reduce=self.pooling)
+            shares = self.output(features)
+        sizes = scatter(torch.ones_like(shares[:, :1]), batch.owner, dim_size=count)
         # Shares of order 1 from about nine atoms would overshoot a target of order 1.
-        return pooled / 3 if self.pooling == "sum" else pooled, terms
+        return scatter(shares, batch.owner, dim_size=count) / torch.where(self.summed, 3, sizes) + direct, terms
+
+    def _linear(self, batch: GraphBatch) -> Tensor:
+        counts = batch.composition.double()
+        return self.offset + counts @ self.references / torch.where(self.summed, 1, counts.sum(1, keepdim=True))
 
     @torch.no_grad()
+    def _over(self, graphs: Graphs, rows: np.ndarray, function: Callable[[GraphBatch], Tensor]) -> np.ndarray:
+        return torch.cat([function(to_model(self, graphs.batch(piece))) for piece in graphs.pieces(rows)]).cpu().numpy()
+
+    def linear_part(self, graphs: Graphs, rows: np.ndarray) -> np.ndarray:
+        """[rows, outputs]: what the elements alone give."""
+        return self._over(graphs, rows, self._linear)
+
     def predict(self, graphs: Graphs, rows: np.ndarray) -> np.ndarray:
-        """The property of the chosen molecules, in its own units."""
-        batches = (to_model(self, graphs.batch(piece)) for piece in graphs.pieces(rows))
-        parts = [
-            element_amounts(batch.composition, self.pooling) @ self.references + self(batch)[0].double() * self.scale
-            for batch in batches
-        ]
-        return torch.cat(parts).clamp(min=self.floor).cpu().numpy()
+        """[rows, outputs]: the properties of the chosen molecules."""
+        return self._over(
+            graphs,
+            rows,
+            lambda batch: (self._linear(batch) + self(batch)[0].double() * self.scale).clamp(min=self.floor),
+        )

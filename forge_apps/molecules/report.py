@@ -1,75 +1,87 @@
-"""Scoring a molecular run on its test set."""
-
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+"""Scoring a molecular run on its held-out molecules, and saying how it went."""
 
 import numpy as np
 
 from forge.apps import Outcome
-from forge.runs.figures import Figure, log_scale, loss_figure, plot_history
+from forge.runs.figures import ReportTable, loss_figure
 from forge.runs.session import Session
-from forge.training.fit import Fit
-from forge_apps.molecules.qm9_targets import Target
-from forge_apps.molecules.task import PropertyTask
+from forge_apps.molecules.dataset import Dataset
+from forge_apps.molecules.exports import write_predictions, write_split
+from forge_apps.molecules.figures import learning_figure
+from forge_apps.molecules.study import Study
+from forge_apps.molecules.task import ensemble_members
+from forge_apps.molecules.verdict import ROWS_SHOWN, Verdict
+
+TARGETS_DRAWN = 12
 
 
-def conclude(
-    session: Session, task: PropertyTask, fit: Fit, baseline: Fit | None, name: str, target: Target
-) -> Outcome:
-    data, unit = task.dataset, target.unit
-    truth, predicted = data.targets[data.test], fit.model.predict(data.graphs, data.test)
-    rows = zip(data.smiles[data.test].astype(str).tolist(), truth.tolist(), predicted.tolist(), strict=True)
-    session.write_table("test_predictions.csv", ["smiles", name, f"{name}_predicted"], rows)
+def _unlike_training(study: Study) -> np.ndarray:
+    """For each test row, whether its own split's model would flag it."""
+    data, flagged = study.task.dataset, []
+    for trial in study.trials:
+        cautions = trial.task.domain.cautions(data.graphs.subset(trial.task.split.test), data.conditions)
+        flagged.append(np.any([applies for _, applies in cautions], axis=0))
+    return np.concatenate(flagged)
+
+
+def _problems(session: Session, data: Dataset) -> tuple[list[str], list[ReportTable]]:
+    if not data.problems:
+        return [], []
+    header = ["line", "smiles", "problem", "row"]
+    rows = [(*problem[:3], "left out" if problem.left_out else "used") for problem in data.problems]
+    session.write_table("problems.csv", header, rows)
+    lines = []
+    for left_out, fate in ((True, "left out"), (False, "used, with a doubt")):
+        if found := [problem for problem in data.problems if problem.left_out == left_out]:
+            places = list(dict.fromkeys(problem.line for problem in found))
+            shown = ", ".join(map(str, places[:ROWS_SHOWN])) + (", ..." if len(places) > ROWS_SHOWN else "")
+            lines.append(
+                f"Rows {fate}: {len(places):,} (line {shown}). The first: {found[0].message}. See problems.csv."
+            )
+    shown_rows = [[line, smiles[:100], *rest] for line, smiles, *rest in rows[: 3 * ROWS_SHOWN]]
+    return lines, [ReportTable("Rows with a problem", "problems.csv lists them all.", header, shown_rows)]
+
+
+def _choices(session: Session, study: Study, verdicts: list[Verdict]) -> list[ReportTable]:
+    if len(study.weights) == 1:
+        return []
+    members = ensemble_members(session.settings, session.settings.ensemble)
+    names = [*(f"Network, decay {member.weight_decay:.2g}" for member in members), "Kernel model"]
+    rows = [[one.target.name, one.pooling, *study.weights[:, one.index].round(2).tolist()] for one in verdicts]
+    caption = "The pooling, and the weight of each member of the ensemble."
+    return [
+        ReportTable("Chosen on validation data", caption, ["Target", "Pooling", *names[: len(study.weights)]], rows)
+    ]
+
+
+def conclude(session: Session, study: Study, main: str) -> Outcome:
+    """With several targets, each metric's name starts with its target's."""
+    data, flagged = study.task.dataset, _unlike_training(study)
+    verdicts = [Verdict(study, index, flagged) for index in range(len(data.targets))]
+    write_predictions(session, study)
+    if data.lines is not None:
+        write_split(session, data, data.lines)
+    several, trained = len(verdicts) > 1, len(study.task.split.train)
     metrics = {
-        "test_mae": task.mean_error(predicted, data.test),
-        "test_rmse": np.sqrt(np.square(predicted - truth).mean()),
-        "worst_test_error": np.abs(predicted - truth).max(),
-        "validation_mae": fit.metrics["validation_mae"],
-        "baseline_mae": task.mean_error(task.linear_prediction(data.test), data.test),
-        "train_molecules": len(data.train),
+        f"{verdict.target.name}_{name}" if several else name: value
+        for verdict in verdicts
+        for name, value in verdict.metrics().items()
     }
-    amounts = "counts" if task.pooling == "sum" else "fractions"
-    summary = [
-        f"Test MAE of {name}, the {target.meaning}: {metrics['test_mae']:.4g} {unit} on {len(data.test):,} molecules "
-        f"(RMSE {metrics['test_rmse']:.3g}, worst {metrics['worst_test_error']:.3g}).",
-        f"A linear fit to element {amounts} gives {metrics['baseline_mae']:.3g} {unit}.",
-    ]
-    if baseline:
-        metrics["mlp_test_mae"] = task.mean_error(baseline.model.predict(data.graphs, data.test), data.test)
-        summary.append(f"MLP messages, trained alike, give {metrics['mlp_test_mae']:.4g} {unit}.")
-    summary.append(f"Trained on {len(data.train):,} molecules for {session.steps:,} steps in {session.seconds:.0f} s.")
-    figures = [
-        Figure("parity", _PARITY_CAPTION, partial(_draw_parity, truth, predicted, f"{name} ({unit})", unit), panels=2),
-        Figure(
-            "learning",
-            _LEARNING_CAPTION,
-            partial(_draw_learning, session.history(), session.history(baseline=True), unit),
-        ),
-        loss_figure(session.history()),
-    ]
-    return Outcome(fit, metrics, summary, figures)
-
-
-_PARITY_CAPTION = (
-    "The test molecules. A perfect model would put each on the diagonal; the histogram, whose counts are on "
-    "a logarithmic scale, shows the rare large errors."
-)
-_LEARNING_CAPTION = "Mean absolute error during training. The test molecules are scored only once it has ended."
-
-
-def _draw_parity(truth: np.ndarray, predicted: np.ndarray, label: str, unit: str, parity: Any, errors: Any) -> None:
-    parity.axline((truth[0], truth[0]), slope=1, color="0.6", linewidth=0.8)
-    parity.plot(truth, predicted, ".", markersize=2)
-    parity.set(xlabel=f"true {label}", ylabel=f"predicted {label}")
-    errors.hist((predicted - truth)[np.isfinite(predicted)], bins=100, log=bool(np.isfinite(predicted).any()))
-    errors.set(xlabel=f"error ({unit})", ylabel="molecules")
-
-
-def _draw_learning(
-    history: Sequence[Mapping[str, Any]], baseline: Sequence[Mapping[str, Any]], unit: str, axes: Any
-) -> None:
-    plot_history(axes, history, {"train_mae": "training", "validation_mae": "validation"})
-    plot_history(axes, baseline, {"validation_mae": "MLP messages, validation"}, linestyle="--")
-    axes.set_ylabel(f"MAE ({unit})")
-    log_scale(axes)
+    metrics |= {"train_molecules": trained, "rows_left_out": sum(problem.left_out for problem in data.problems)}
+    problem_lines, problem_tables = _problems(session, data)
+    summary = [fit.message for fit in session.fits if fit.message and fit is not study.fits[0]]
+    summary += [line for verdict in verdicts for line in verdict.summary(main)] + problem_lines
+    if data.cross_validated:
+        summary.append(f"The model that is kept was then refitted on all {trained:,} rows.")
+    else:
+        summary.append(f"Trained on {trained:,} molecules for {session.steps:,} steps in {session.seconds:.0f} s.")
+    drawn = [verdict for verdict in verdicts if len(verdict.rows)][:TARGETS_DRAWN]
+    figures = [verdict.figure(f"parity-{verdict.index + 1}" if several else "parity") for verdict in drawn]
+    tables = [verdict.comparison() for verdict in drawn] + _choices(session, study, verdicts) + problem_tables
+    for table, molecules in (verdict.worst() for verdict in drawn[:1]):
+        tables.append(table)
+        figures += molecules
+    figures.append(learning_figure(study))
+    if session.settings.axiom_weights() or session.settings.losses:
+        figures.append(loss_figure([row for row in session.history() if not row.get("member")]))
+    return Outcome(study.fits[0], metrics, summary, figures, tables)

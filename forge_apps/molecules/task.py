@@ -1,88 +1,139 @@
-"""Learning one property of molecules."""
+"""Learning properties of molecules, on one split."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from forge.training.batches import batch_rows
+from forge.training.settings import MAX_SEED, TrainSettings
 from forge.training.task import Metrics, Task
-from forge_apps.molecules.graphs import ELEMENTS, GraphBatch, Graphs
+from forge_apps.molecules.dataset import Dataset, Split
+from forge_apps.molecules.domain import Domain
+from forge_apps.molecules.graphs import ELEMENTS, GraphBatch
 from forge_apps.molecules.network import MoleculeNetwork, element_amounts
-from forge_apps.molecules.settings import Pooling
+from forge_apps.molecules.ridge import ridge
+from forge_apps.molecules.settings import NetworkSettings
+from forge_apps.molecules.storage import describe
+
+DECAY_FACTORS = (1.0, 4.0, 0.25)
+# Far enough apart that runs with nearby seeds share no member.
+SEED_STRIDE = 1_000_003
+ROWS_TO_WATCH = 2000
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """`train`, `validation` and `test` are row numbers."""
-
-    smiles: np.ndarray
-    graphs: Graphs
-    targets: np.ndarray
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
+def ensemble_members(settings: TrainSettings, size: int) -> list[TrainSettings]:
+    """They differ in their seeds, and in weight decay, so that validation can choose how much to regularise."""
+    return [
+        replace(
+            settings,
+            seed=(settings.seed + member * SEED_STRIDE) % (MAX_SEED + 1),
+            weight_decay=settings.weight_decay * DECAY_FACTORS[member % len(DECAY_FACTORS)],
+        )
+        for member in range(size)
+    ]
 
 
 class PropertyTask(Task[MoleculeNetwork]):
-    """The network learns what a linear fit to the amounts of each element leaves over."""
+    """The network learns what a linear fit to the amounts of each element leaves over.
 
-    def __init__(self, dataset: Dataset, build: Callable[[], MoleculeNetwork], pooling: Pooling) -> None:
-        self.dataset, self.build, self.pooling = dataset, build, pooling
-        training = dataset.graphs.batch(dataset.train)
-        self.kinds = [column.unique().long() for column in training.atoms.T]
-        self.largest = training.owner.bincount().max()
-        present = training.composition.any(0).numpy()
-        amounts = element_amounts(training.composition[:, present], pooling).numpy()
-        targets = dataset.targets[dataset.train]
-        references = np.zeros(ELEMENTS)
-        # einsum uses one thread, so a resumed run gets the same bits.
-        gram, moments = np.einsum("ij,ik->jk", amounts, amounts), np.einsum("ij,i->j", amounts, targets)
-        references[present] = np.linalg.lstsq(gram, moments)[0]
-        self._amounts, self._present = amounts, present
-        self.set_references(references)
+    `summed` says for each target whether it is a sum over atoms, or else a mean.
+    """
 
-    def set_references(self, references: np.ndarray, scale: float | None = None) -> None:
-        """Learn what `references` leave over, in units of `scale`, which is by default its spread."""
-        linear = np.einsum("ij,j->i", self._amounts, references[self._present])
-        residuals = self.dataset.targets[self.dataset.train] - linear
-        self.references, self.scale = references, scale or float(residuals.std()) or 1.0
-        self.residuals = torch.from_numpy(residuals / self.scale)
+    def __init__(
+        self, dataset: Dataset, split: Split, summed: np.ndarray, head: Callable[..., Any], settings: NetworkSettings
+    ) -> None:
+        self.dataset, self.split, self.summed, self.head, self.settings = dataset, split, summed, head, settings
+        self.domain = Domain.of(dataset.graphs, split.train)
+        self.is_class = torch.from_numpy(dataset.is_class)
+        self.linear_fit = self._fit_elements()
+
+    def _fit_elements(self) -> dict[str, Tensor]:
+        """The network's `references`, `offset` and `scale`."""
+        data, rows = self.dataset, self.split.train
+        composition = data.graphs.batch(rows).composition
+        references = np.zeros((ELEMENTS, len(data.targets)))
+        offset, scale = np.zeros(len(data.targets)), np.ones(len(data.targets))
+        for index, (target, values) in enumerate(zip(data.targets, data.values[rows].T, strict=True)):
+            if target.classes:
+                offset[index] = np.log(((values == 1).sum() + 0.5) / ((values == 0).sum() + 0.5))
+                continue
+            amounts = element_amounts(composition, self.summed[index]).numpy()
+            references[:, index], offset[index] = ridge(amounts, values, intercept=self.settings.descriptors)
+            scale[index] = np.nanstd(values - np.einsum("ij,j->i", amounts, references[:, index])) or 1.0
+        arrays = {"references": references, "offset": offset, "scale": scale}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def build_model(self) -> MoleculeNetwork:
-        model = self.build()
-        model.references.copy_(torch.from_numpy(self.references))
-        model.scale.fill_(self.scale)
-        if self.dataset.targets[self.dataset.train].min() >= 0:
-            model.floor.zero_()  # A magnitude, such as a dipole moment.
-        model.largest.fill_(self.largest)
-        for offset, kinds in zip(model.atom_codes.offsets, self.kinds, strict=True):
-            model.seen[offset + kinds] = True
+        data = self.dataset
+        model = MoleculeNetwork(self.head, self.settings, data.graphs.features.shape[1], len(data.targets))
+        for name, tensor in self.linear_fit.items():
+            model.get_buffer(name).copy_(tensor)
+        model.summed.copy_(torch.from_numpy(self.summed))
+        model.floor.masked_fill_(torch.tensor([target.magnitude for target in data.targets]), 0.0)
+        model.atom_codes.keep(self.domain.atoms)
+        model.bond_codes.keep(self.domain.bonds)
+        if model.features:
+            model.features.standardise(torch.from_numpy(data.graphs.features[self.split.train]))
         return model
 
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """What the linear fit leaves of the training rows' values. Classes stay as 0 and 1."""
+        data, rows = self.dataset, self.split.train
+        with torch.random.fork_rng(devices=[]):
+            linear = self.build_model().linear_part(data.graphs, rows)
+        return data.values[rows] - np.where(data.is_class, 0, linear)
+
     def batch(self, step: int, size: int, seed: int) -> tuple[GraphBatch, Tensor]:
-        rows = batch_rows(len(self.dataset.train), step, size, seed)
-        return self.dataset.graphs.batch(self.dataset.train[rows]), self.residuals[rows]
+        rows = batch_rows(len(self.split.train), step, size, seed)
+        wanted = torch.from_numpy(self.residuals[rows]) / self.linear_fit["scale"]
+        return self.dataset.graphs.batch(self.split.train[rows]), wanted
 
     def losses(
         self, model: MoleculeNetwork, batch: tuple[GraphBatch, Tensor], axioms: Collection[str]
     ) -> dict[str, Tensor]:
         predicted, terms = model(batch[0], axioms)
-        return {"task": (predicted - batch[1]).abs().mean()} | terms
-
-    def mean_error(self, predicted: np.ndarray, rows: np.ndarray) -> float:
-        return float(np.abs(predicted - self.dataset.targets[rows]).mean())
-
-    def linear_prediction(self, rows: np.ndarray) -> np.ndarray:
-        return element_amounts(self.dataset.graphs.batch(rows).composition, self.pooling).numpy() @ self.references
+        known, wanted = ~batch[1].isnan(), batch[1].nan_to_num()
+        errors = smooth_l1_loss(predicted, wanted, reduction="none", beta=self.settings.huber)
+        if self.is_class.any():
+            surprise = binary_cross_entropy_with_logits(predicted + model.offset.to(wanted), wanted, reduction="none")
+            errors = torch.where(self.is_class.to(wanted.device), surprise, errors)
+        return {"task": (errors * known).sum() / known.sum().clamp(min=1)} | terms
 
     def evaluate(self, model: MoleculeNetwork) -> Metrics:
-        parts = {"train_mae": self.dataset.train[:2000], "validation_mae": self.dataset.validation}
-        return {name: self.mean_error(model.predict(self.dataset.graphs, rows), rows) for name, rows in parts.items()}
+        """The mean absolute error of a lone numeric target, in its units, and otherwise the loss."""
+        data, metrics = self.dataset, {}
+        for part, rows in {"train": self.split.train[:ROWS_TO_WATCH], "validation": self.split.validation}.items():
+            if not len(rows):
+                continue
+            predicted, truth = model.predict(data.graphs, rows), data.values[rows]
+            errors = np.abs(predicted - truth)
+            if self.watched == "error":
+                surprise = np.logaddexp(0, (1 - 2 * np.nan_to_num(truth)) * predicted)
+                errors = np.where(data.is_class, surprise, errors / self.linear_fit["scale"].numpy())
+            metrics[f"{part}_{self.watched}"] = errors[~np.isnan(truth)].mean()
+        return metrics
+
+    @property
+    def watched(self) -> str:
+        return "mae" if self.dataset.is_class.tolist() == [False] else "error"
+
+    def members(self, settings: TrainSettings) -> Sequence[TrainSettings]:
+        fits = len(self.dataset.splits) + self.dataset.cross_validated
+        return ensemble_members(settings, self.settings.ensemble) * fits
+
+    def describe(self) -> dict[str, Any]:
+        return describe(self.dataset, self.domain)
 
     def data(self) -> Mapping[str, Any]:
-        arrays = vars(self.dataset) | vars(self.dataset.graphs) | {"pooling": np.array(self.pooling, "S")}
-        return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+        data = self.dataset
+        splits = {
+            f"{part}-{fold}": rows for fold, one in enumerate(data.splits) for part, rows in one._asdict().items()
+        }
+        return vars(data.graphs) | splits | {"values": data.values, "summed": self.summed}
