@@ -9,15 +9,13 @@ import torch
 from conftest import ROOT
 
 import forge
-from forge import registry
+from forge import Sweep, registry, sweep
 from forge.api import load_app
 from forge.runs import checkpoints
 from forge.runs.folder import locked
 from forge.runs.resolve import resolve
 from forge.runs.store import load_tree
 from forge.sweeps import batching
-from forge.sweeps.driver import sweep
-from forge.sweeps.folder import Sweep
 from forge.sweeps.grid import read_grid
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -14,8 +14,6 @@ import sweep_toy
 from conftest import command
 
 import forge
-from forge.sweeps import driver as sweeps
-from forge.sweeps.folder import Sweep
 
 pytest.importorskip("distributed")
 # Even with no dashboard, Dask serves HTTP on every interface unless it is given an address.
@@ -57,7 +55,7 @@ def test_a_sweep_outlives_a_worker_and_its_driver(start, tmp_path, monkeypatch):
         Path(f"hold-{seed}").touch()
     cases = "".join(f"[[cases]]\nseed = {seed}\n" for seed in range(1, 6)) + '[[cases]]\nseed = 6\nfault = "raise"\n'
     Path("s.toml").write_text(f'app = "toy"\n[settings]\ndata = "data.txt"\ndesk = "{tmp_path}"\n{cases}')
-    sweep, result = command("sweep", "s.toml", "--scheduler", address, "--batch", 1), Sweep("runs/s")
+    sweep, result = command("sweep", "s.toml", "--scheduler", address, "--batch", 1), forge.Sweep("runs/s")
     driver = start(sweep)
 
     def seeds(event):
@@ -93,7 +91,7 @@ def test_a_sweep_outlives_a_worker_and_its_driver(start, tmp_path, monkeypatch):
     Path("z3.csv").write_text("0,1,2\n1,2,0\n2,0,\n")
     parent = forge.train("group", table="z3.csv", steps=2, snapshot_every=1)
     branches = {"app": "group", "settings": {"from": parent.snapshot_file(1)}}
-    (branch,) = sweeps.sweep(branches, scheduler=address).runs
+    (branch,) = forge.sweep(branches, scheduler=address).runs
     assert branch.config["table"] == str(tmp_path / "z3.csv")
     assert (forge.load(branch).head.product.w - forge.load(parent).head.product.w).abs().max() < 1e-5
 

@@ -1,11 +1,9 @@
 """Carrying a run from its config to its results, for the first time or again."""
 
 import json
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import torch
@@ -13,11 +11,12 @@ import torch
 from forge.apps import App, Outcome
 from forge.errors import InputError
 from forge.files import write_file
-from forge.registry import APPS, LOSSES, OPTIMIZERS, provider
-from forge.runs.folder import FORMAT_VERSION, Run
+from forge.registry import LOSSES, OPTIMIZERS
+from forge.runs.folder import Run
 from forge.runs.report import write_report
+from forge.runs.results import run_results, write_json
 from forge.runs.saved import SavedModel
-from forge.runs.session import Session, json_ready, read_origin
+from forge.runs.session import Session, read_origin
 from forge.runs.settings import RunSettings
 from forge.runs.store import digest, load_tree, save_tree
 from forge.training.devices import pick_device
@@ -92,16 +91,6 @@ def _origin(run: Run, app: App, settings: RunSettings, data_hash: str) -> dict[s
     return load_tree(copy)
 
 
-def _versions(app: App) -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("forge-dad", "torch", "numpy", *app.packages):
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:
-            continue
-    return found
-
-
 def _finish(session: Session, app: App, outcome: Outcome) -> None:
     run = session.run
     fits = [
@@ -115,20 +104,17 @@ def _finish(session: Session, app: App, outcome: Outcome) -> None:
         for stage in session.stages
         for fit in stage.fits
     ]
-    results = {
-        "format_version": FORMAT_VERSION,
-        "app": run.app,
-        "provider": next(provider(entry) for entry in APPS.entries() if entry.name == run.app),
-        "steps": session.steps,
-        "train_seconds": session.seconds,
-        "device": str(pick_device(session.settings.device)),
-        "versions": _versions(app),
-        "data_hash": session.data_hash,
-        "fits": fits,
-        "metrics": outcome.metrics,
-        "summary": [line for line in (outcome.fit.message, *outcome.summary) if line],
-    }
+    results = run_results(
+        run,
+        ("torch", "numpy", *app.packages),
+        steps=session.steps,
+        train_seconds=session.seconds,
+        device=str(pick_device(session.settings.device)),
+        data_hash=session.data_hash,
+        fits=fits,
+        metrics=outcome.metrics,
+        summary=[line for line in (outcome.fit.message, *outcome.summary) if line],
+    )
     session.save_model(outcome.fit)
-    results = json_ready(results)
     write_report(run, results, outcome.figures, outcome.tables)
-    write_file(run.results_file, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
+    write_json(run.results_file, results)

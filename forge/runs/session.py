@@ -2,16 +2,14 @@
 
 import json
 import logging
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
-
-import numpy as np
 
 from forge.apps import AppSettings
 from forge.runs.checkpoints import Checkpoints, checkpoint_files, newest_checkpoint
 from forge.runs.folder import Run
+from forge.runs.results import json_ready
 from forge.runs.saved import SavedModel
 from forge.runs.store import digest, save_tree
 from forge.settings import declarations
@@ -24,17 +22,6 @@ from forge.training.trainer import Trainer
 
 log = logging.getLogger("forge")
 _INHERITED = ("optimizer", "grokfast")
-
-
-def json_ready(value: Any) -> Any:
-    """NumPy's values as Python's, and null for what JSON has no number for."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_ready(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def fit_identity(data_hash: str, members: Sequence[TrainSettings]) -> str:
