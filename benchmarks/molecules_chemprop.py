@@ -3,7 +3,6 @@
 CHEMPROP is the `chemprop` command of an environment of its own.
 """
 
-import math
 import os
 import sys
 import tempfile
@@ -21,6 +20,8 @@ from forge_apps.molecules.qm9_data import read_source
 FAST = "--use-cuikmolmaker-featurization"
 # Of four settings tried on 4,000 molecules, these gave it the least error in few epochs.
 FOR_QM9 = ("--loss-function", "mae", "--warmup-epochs", 1, "--aggregation", "sum")
+# Enough that it takes at least as long as forge. Both times are printed.
+EPOCHS = 6
 MEASURED = {"esol": "measured log solubility in mols per litre", "freesolv": "expt"}
 
 
@@ -37,11 +38,11 @@ def chemprop_train(data: Path, *options: object) -> tuple[np.ndarray, Cost]:
     return read_table(out / "model_0/test_predictions.csv").numbers(["y"]) - truth, cost
 
 
-def write_qm9(path: Path, target: str, every: int = 1) -> Path:
+def write_qm9(path: Path, target: str) -> Path:
     """forge's split, with what its linear fit to the elements leaves over as the target."""
     task, _ = forge.prepare("qm9", target=target)
     data, linear, rows = task.dataset, task.build_model().linear_part, []
-    for name, part in zip(("train", "val", "test"), (part[::every] for part in task.split), strict=True):
+    for name, part in zip(("train", "val", "test"), task.split, strict=True):
         left = (data.values[part] - linear(data.graphs, part))[:, 0]
         rows += [[smiles, value, name] for smiles, value in zip(data.names(part), left.tolist(), strict=True)]
     write_table(path, ["smiles", "y", "split"], rows)
@@ -60,15 +61,11 @@ def forge_qm9(folder: Path, *options: object) -> tuple[forge.Run, Cost]:
 
 def qm9(target: str, folder: Path) -> None:
     print(f"QM9 {target}")
-    _, ours = forge_qm9(folder, "--target", target)
-    sample = write_qm9(folder / "sample.csv", target, every=40)
-    few, more = (chemprop_train(sample, *FOR_QM9, "--epochs", epochs)[1].seconds for epochs in (2, 6))
-    # Rounded up, and its start-up and featurising come on top.
-    epochs = max(2, math.ceil(ours.seconds / (40 * (more - few) / 4)))
+    forge_qm9(folder, "--target", target)
     errors, theirs = chemprop_train(
-        write_qm9(folder / "all.csv", target), *FOR_QM9, "--epochs", epochs, "--pytorch-seed", 1
+        write_qm9(folder / "all.csv", target), *FOR_QM9, "--epochs", EPOCHS, "--pytorch-seed", 1
     )
-    print(f"  Chemprop, {epochs} epochs: MAE {np.abs(errors).mean():.4g}; {theirs}", flush=True)
+    print(f"  Chemprop, {EPOCHS} epochs: MAE {np.abs(errors).mean():.4g}; {theirs}", flush=True)
     if target == "u0":
         print("  In less than a fifth of Chemprop's time:")
         forge_qm9(folder / "short", "--steps", 500)
