@@ -38,6 +38,10 @@ def _write(files: Files, folder: Path) -> None:
         write_file(folder / name, content)
 
 
+def _warm_up() -> None:
+    _PROCESSES.warm_up(1)
+
+
 def work(text: str, places: list[tuple[str, str]], *inputs: Files) -> tuple[Files, Errors]:
     """Do a job on a worker. `places` has each input's path on the driver, and its place among that input's files."""
     from distributed import get_worker
@@ -99,6 +103,13 @@ class Cluster:
         finally:
             noise.disabled = was
 
+    def warm_up(self) -> None:
+        """Have each worker start a process, which also shows whether it has forge."""
+        for worker, outcome in self.client.run(_warm_up, on_error="return").items():
+            # A worker that has just been lost is no fault. One without forge would die of its first job.
+            if isinstance(outcome, Exception) and not isinstance(outcome, OSError):
+                raise InputError(f"The worker {worker} cannot run forge ({reason(outcome)}). Install it there.")
+
     def slots(self) -> int:
         """How many jobs the workers take at once."""
         return sum(self.client.nthreads().values())
@@ -118,11 +129,13 @@ class Cluster:
         from distributed import wait
 
         out: dict[Any, Job] = {}
-        if not self.slots():
-            log.warning(f"Waiting for a worker. Start one with `dask worker {self.address}`.")
+        slots = None
         while waiting or out:
+            before, slots = slots, self.slots()
+            if slots == 0 != before:
+                log.warning(f"Waiting for a worker. Start one with `dask worker {self.address}`.")
             # Enough that no worker waits, and few enough that a driver that is killed leaves little behind.
-            room = max(2 * self.slots(), 1)
+            room = max(2 * slots, 1)
             while waiting and len(out) < room:
                 job = waiting.popleft()
                 out[self._hand_out(job, prefix)] = job

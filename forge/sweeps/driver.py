@@ -93,26 +93,29 @@ def _prepare(
     stack: ExitStack, grid: Grid, folder: Sweep, listing: Listing, left: dict[str, Point], asked: SweepOptions
 ) -> Iterator[tuple[Job, Errors]]:
     """Check the runs that are `left`, and put them in batches. Training starts when the result is iterated."""
+    # Workers are started first, so that they import torch while this process does.
+    if asked.scheduler is not None:
+        from forge.sweeps.cluster import Cluster
+
+        cluster = stack.enter_context(closing(Cluster(asked.scheduler)))
+        cluster.warm_up()
+
+        from forge.sweeps.plan import check
+
+        _assign_batches(listing.runs, check(grid, left, here=False), max(cluster.slots(), 1), asked.batch)
+        return cluster.each(_jobs(grid, folder, listing, left, asked.batch), listing.token)
+
     from forge.sweeps.processes import Processes
 
     processes = stack.enter_context(closing(Processes()))
     workers = _workers_that_fit() if asked.workers is None else asked.workers
-    if asked.scheduler is None:
-        processes.warm_up(min(workers, len(left), EARLY_WORKERS))
+    processes.warm_up(min(workers, len(left), EARLY_WORKERS))
 
     import torch
 
     from forge.sweeps.plan import check, uses_gpu
 
-    families = check(grid, left, here=asked.scheduler is None)
-    if asked.scheduler is not None:
-        from forge.sweeps.cluster import Cluster
-
-        cluster = stack.enter_context(closing(Cluster(asked.scheduler)))
-        _assign_batches(listing.runs, families, max(cluster.slots(), 1), asked.batch)
-        return cluster.each(_jobs(grid, folder, listing, left, asked.batch), listing.token)
-
-    cores = torch.get_num_threads()
+    families, cores = check(grid, left, here=True), torch.get_num_threads()
     if asked.workers is None:
         workers = 1 if uses_gpu(families) else min(cores, workers)
     _assign_batches(listing.runs, families, max(workers, 1), asked.batch)

@@ -94,7 +94,14 @@ class Processes:
         self._lock, self._closed = threading.Lock(), False
 
     def warm_up(self, count: int) -> None:
-        self._idle += [_Process() for _ in range(count)]
+        with self._lock:
+            self._drop_ended()
+            self._idle += [_Process() for _ in range(count - len(self._idle) - len(self._busy))]
+
+    def _drop_ended(self) -> None:
+        for process in [process for process in self._idle if process.child.poll() is not None]:
+            self._idle.remove(process)
+            process.close()
 
     def do(self, job: Job) -> Errors:
         """After a crash, go on from the checkpoints once. After another, each run of a batch has a try alone."""
@@ -112,9 +119,7 @@ class Processes:
         with self._lock:
             if self._closed:
                 raise InterruptedError
-            for process in [process for process in self._idle if process.child.poll() is not None]:
-                self._idle.remove(process)
-                process.close()
+            self._drop_ended()
             process = self._idle.pop() if self._idle else _Process()
             self._busy.add(process)
         errors = None
