@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -128,11 +128,13 @@ def predict(run: RunPath, /, input: RunPath, output: RunPath, head: Any = None, 
     return app.predict(load(run, device=settings.device, head=head), settings)
 
 
-def analyze(*paths: RunPath, head: Any = None, **options: Any) -> Analysis:
+def analyze(*paths: RunPath | Iterable[RunPath], head: Any = None, **options: Any) -> Analysis:
     """Do what `forge-app analyze` does, on runs, folders of runs or NPZ files. `head` is as for `load`."""
     from forge.analysis.page import write_analysis
 
-    named = [Path(path).expanduser() for path in paths]
+    named = [
+        Path(one).expanduser() for given in paths for one in ([given] if isinstance(given, str | PathLike) else given)
+    ]
     sources, unfinished = find_sources(named)
     app = load_app(name := common_app(sources))
     settings = app.analyze_settings_class.from_values(options)

@@ -27,7 +27,7 @@ def test_runs_at_any_depth_stand_side_by_side_and_unfinished_ones_are_named(cli,
     metric = next(name for name, value in toy_runs[0].metrics.items() if isinstance(value, float))
     assert results["conditions"]["lr=0.02"][metric]["max"] == max(run.metrics[metric] for run in toy_runs[2:])
     assert "data:image/png" in (tmp_path / "sweep/analysis.html").read_text()
-    assert forge.analyze(*toy_runs[:2]).path.parent.name == "runs"
+    assert forge.analyze(toy_runs[:2]).path.parent.name == "runs"
 
 
 def test_what_is_no_run_is_refused(refused, tmp_path):

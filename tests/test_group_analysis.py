@@ -1,6 +1,7 @@
 """`forge-app analyze` on table models: forge's own runs, and arrays from elsewhere."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -239,10 +240,20 @@ def test_runs_are_sorted_by_what_their_user_chose_and_d4_meets_q8(no_figures):
     assert twins["tables"] == ["D4", "Q8"] and twins["p_value"] is None
     assert "too few seeds to test" in found["findings"]["Rank-one components"]
     shutil.copytree("r/off", "moved")
+    config = Path("moved/config.toml")
+    config.write_text(config.read_text().replace('device = "auto"', 'device = "cuda:7"'))
     assert forge.analyze("moved").results["spectrum"] == found["models"][2]["spectrum"]
 
 
 def test_arrays_of_one_table_are_also_a_population(no_figures):
     for seed in range(3):
         saved(f"p/{seed}.npz", clock(13, [1 + seed, 5]), seed=seed)
+    Path("p/config.toml").write_text("width = 128")
     assert forge.analyze("p").results["population"]["grokked"] == 3
+
+
+def test_the_example_finds_the_quaternions(no_figures, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["group.py"])
+    runpy.run_path(str(Path(__file__).parent.parent / "examples/group.py"))
+    printed = capsys.readouterr().out
+    assert printed.startswith("Solved") and "indicators: [1, 1, 1, 1, -1]" in printed

@@ -210,19 +210,19 @@ def test_too_few_seeds_give_no_p_value():
 ORDERS = np.repeat(np.geomspace(6, 1000, 20).round(), 3)
 
 
-def law_of(times):
-    return scaling_law([(f"G{order}", order, time) for order, time in zip(ORDERS, times, strict=False)])
+def law_of(times, orders=ORDERS):
+    return scaling_law([(f"G{order}", order, time) for order, time in zip(orders, times, strict=False)])
 
 
-@pytest.mark.parametrize("exponent", [0, 0.17])
-def test_the_scaling_laws_interval_covers_the_planted_exponent_where_groups_differ(exponent):
-    laws = []
-    for seed in range(25):
-        scatter = 0.15 * np.repeat(noise(20, seed=seed), 3) + 0.03 * noise(60, seed=seed + 100)
-        laws.append(law_of(durations(732 * ORDERS**exponent * np.exp(scatter))))
-    assert np.mean([law.interval[0] <= exponent <= law.interval[1] for law in laws]) >= 0.84
-    assert all(np.ptp(law.interval_over_runs) < np.ptp(law.interval) < 0.17 for law in laws)
-    assert np.median([law.coefficient for law in laws]) == pytest.approx(732, rel=0.08)
+@pytest.mark.parametrize(("exponent", "groups"), [(0, 20), (0.17, 20), (0.17, 5)])
+def test_the_scaling_laws_interval_covers_the_planted_exponent_where_groups_differ(exponent, groups):
+    laws, orders = [], np.repeat(np.geomspace(6, 1000, groups).round(), 3)
+    for seed in range(30):
+        scatter = 0.15 * np.repeat(noise(groups, seed=seed), 3) + 0.03 * noise(3 * groups, seed=seed + 100)
+        laws.append(law_of(durations(732 * orders**exponent * np.exp(scatter)), orders))
+    assert np.mean([law.interval[0] <= exponent <= law.interval[1] for law in laws]) >= 0.86
+    assert np.median([np.ptp(law.interval) for law in laws]) < 2 / groups
+    assert np.median([law.coefficient for law in laws]) == pytest.approx(732, rel=0.1)
 
 
 def test_a_censored_scaling_fit_is_the_likeliest_one():

@@ -93,7 +93,7 @@ class TableArrays:
         return self.hidden(left, right) @ self.readout.T + (0 if self.readout_bias is None else self.readout_bias)
 
     def logits_in_parts(self, left: np.ndarray, right: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        size = LOGITS_AT_ONCE // max(self.order, 512)
+        size = max(1, LOGITS_AT_ONCE // max(512, *(self.readout.shape if self.readout is not None else [self.order])))
         for part in (slice(start, start + size) for start in range(0, len(left), size)):
             yield part, self.logits(left[part], right[part])
 

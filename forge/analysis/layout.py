@@ -1,7 +1,8 @@
 """The layout of a table model's arrays, in an NPZ file or from a head's `arrays`, and its checks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,14 @@ import numpy as np
 
 from forge.algebra.settings import AXIOMS
 from forge.analysis.arrays import ACTIVATIONS, PairFunction, TableArrays
-from forge.analysis.npz import ArrayFile, open_npz
+from forge.analysis.npz import ArrayFile
 from forge.errors import InputError, suggest
 from forge.groups.families import named_group
 from forge.groups.table import UNKNOWN, check_order
 
 FORMAT_VERSION = 1
+# Some minutes of work: A7 with 512 hidden units is just within it.
+MAX_MULTIPLICATIONS = 10**13
 CURVES = ("train_accuracy", "held_out_accuracy", "train_loss", "held_out_loss", *(f"{name}_loss" for name in AXIOMS))
 # n elements, d coordinates of the embedding, h hidden units and t evaluations.
 SHAPES = {
@@ -62,6 +65,7 @@ class _Checker:
         return array
 
     def elements(self, name: str, array: np.ndarray, lowest: int) -> np.ndarray:
+        check_order(len(array := self.checked(name, array)), f"the array {name}")
         if ((array < lowest) | (array >= len(array)) | (array != array.round())).any():
             unknown = ", or -1 where it is unknown" if lowest == UNKNOWN else ""
             raise self.refusal(name, f"each cell must be an element's number, from 0 to {len(array) - 1}{unknown}.")
@@ -94,18 +98,13 @@ def head_weights(arrays: Mapping[str, Any], order: int, place: str) -> dict[str,
 @lru_cache(maxsize=2)
 def _kept(path: Path, name: str, stamp: tuple[int, int]) -> np.ndarray:
     """The largest arrays are read again when needed, so that a population of files fits in memory."""
-    with open_npz(path) as file:
-        array = _Checker(path).checked(name, file.array(name))
+    array = _Checker(path).checked(name, ArrayFile(path).array(name))
     return array.astype(np.result_type(array, np.float32), copy=False)
 
 
 def _by_pair(path: Path, name: str) -> PairFunction:
     stamp = path.stat().st_mtime_ns, path.stat().st_size
     return lambda left, right: _kept(path.absolute(), name, stamp)[left, right]
-
-
-def _constant(array: np.ndarray) -> Callable[[], np.ndarray]:
-    return lambda: array
 
 
 def _curves(file: ArrayFile, checker: _Checker) -> dict[str, np.ndarray]:
@@ -137,49 +136,69 @@ def _labels(file: ArrayFile, checker: _Checker, named: list[str] | None) -> list
     return labels
 
 
-def read_arrays(path: Path, name: str | None = None) -> TableArrays:
+def _truth(file: ArrayFile, checker: _Checker) -> tuple[np.ndarray | None, list[str] | None]:
+    """The true table, and the labels that its group's name gives."""
+    if "group" not in file.names:
+        return checker.elements("table", file.array("table"), UNKNOWN) if "table" in file.names else None, None
+    if "table" in file.names:
+        raise checker.refusal("group", "it and table both give the true results. Keep one.")
+    name = str(file.scalar("group"))
+    try:
+        group = named_group(name)
+    except InputError as error:
+        raise checker.refusal("group", str(error)) from None
+    checker.sizes["n"] = len(group.labels), "the group"
+    return group.cells, group.labels
+
+
+def _answers(file: ArrayFile, checker: _Checker) -> dict[str, Any]:
+    """The fields of `TableArrays` that hold something for every cell."""
+    fields: dict[str, Any] = {}
+    if "predicted" in file.names:
+        predicted = checker.elements("predicted", file.array("predicted"), 0)
+        fields["given_table"] = lambda: predicted
+    for name in (name for name in ("logits", "hidden") if name in file.names):
+        checker.checked(name, file.array(name))
+        fields[f"given_{name}"] = _by_pair(file.path, name)
+    if "train" in file.names:
+        if not np.isin(train := file.array("train"), (0, 1)).all():
+            raise checker.refusal("train", "it must be a mask of the table: true for each cell trained on.")
+        fields["train"] = checker.checked("train", train).astype(bool)
+    return fields
+
+
+def read_arrays(path: str | PathLike[str], name: str | None = None) -> TableArrays:
     """The model in an NPZ file. docs/analysis.md gives the layout."""
-    with open_npz(path) as file:
-        checker, names = _Checker(path), file.names
-        if (version := file.scalar("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
-        fields: dict[str, Any] = {}
-        settings = {key.removeprefix(_SETTING): file.scalar(key) for key in names if key.startswith(_SETTING)}
-        named = None
-        if "group" in names:
-            if "table" in names:
-                raise checker.refusal("group", "it and table both give the true results. Keep one.")
-            try:
-                group = named_group(settings.setdefault("group", str(file.scalar("group"))))
-            except InputError as error:
-                raise checker.refusal("group", str(error)) from None
-            fields["table"], named = group.cells, group.labels
-            checker.sizes["n"] = len(named), "the group"
-        if "table" in names:
-            fields["table"] = checker.elements("table", checker.checked("table", file.array("table")), UNKNOWN)
-        if "predicted" in names:
-            predicted = checker.checked("predicted", file.array("predicted"))
-            fields["given_table"] = _constant(checker.elements("predicted", predicted, 0))
-        for key in (key for key in ("logits", "hidden") if key in names):
-            checker.checked(key, file.array(key))
-            fields[f"given_{key}"] = _by_pair(path, key)
-        if "train" in names:
-            if not np.isin(train := file.array("train"), (0, 1)).all():
-                raise checker.refusal("train", "it must be a mask of the table: true for each cell trained on.")
-            fields["train"] = checker.checked("train", train).astype(bool)
-        fields |= checker.weights({key: file.array(key) for key in _WEIGHTS if key in names}, file.scalar("activation"))
-        if not isinstance(seed := file.scalar("seed"), int | None):
-            raise checker.refusal("seed", f"it must be a whole number, not {seed!r}.")
-        if "condition" in names:
-            settings["condition"] = str(file.scalar("condition"))
-        known = (*SHAPES, *_OTHERS)
-        unknown = [key for key in names if key not in known and not key.startswith(_SETTING)]
-        return TableArrays(
-            name=name or path.name,
-            labels=_labels(file, checker, named),
-            curves=_curves(file, checker),
-            seed=seed,
-            settings=settings,
-            remarks=tuple(f"The array {key!r} was not used. {suggest(key, known)}" for key in unknown[:10]),
-            **fields,
-        )
+    file, checker = ArrayFile(path := Path(path)), _Checker(path)
+    if (version := file.scalar("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
+    table, named = _truth(file, checker)
+    fields = _answers(file, checker)
+    fields |= checker.weights(
+        {key: file.array(key) for key in _WEIGHTS if key in file.names}, file.scalar("activation")
+    )
+    labels = _labels(file, checker, named)
+    computed = "readout" in fields and "given_table" not in fields and "given_logits" not in fields
+    if computed and len(labels) ** 2 * fields["readout"].size > MAX_MULTIPLICATIONS:
+        raise checker.refusal("readout", "predicting so large a table from it would take too long. Add predicted.")
+    if not isinstance(seed := file.scalar("seed"), int | None):
+        raise checker.refusal("seed", f"it must be a whole number, not {seed!r}.")
+    settings = {key.removeprefix(_SETTING): file.scalar(key) for key in file.names if key.startswith(_SETTING)}
+    settings |= {key: str(file.scalar(key)) for key in ("group", "condition") if key in file.names}
+    known = (*SHAPES, *_OTHERS)
+    unknown = [key for key in file.names if key not in known and not key.startswith(_SETTING)]
+    return TableArrays(
+        name=name or path.name,
+        labels=labels,
+        table=table,
+        curves=_curves(file, checker),
+        seed=seed,
+        settings=settings,
+        remarks=tuple(_unused(key, known) for key in unknown[:10]),
+        **fields,
+    )
+
+
+def _unused(name: str, known: Sequence[str]) -> str:
+    guess = suggest(name, known)
+    return f"The array {name!r} is not in the layout, and was not used." + f" {guess}" * guess.endswith("?")

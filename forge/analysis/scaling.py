@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import erfcx
+from scipy.special import erfcx, stdtrit
 
 from forge.analysis.timing import Duration
 
@@ -16,8 +16,9 @@ _MOST_ROUNDS = 500
 @dataclass(frozen=True)
 class ScalingLaw:
     """
-    interval: the exponent's 95% bootstrap interval, resampling whole groups, since a group's seeds are alike.
-    interval_over_runs: the same, resampling single runs as the paper does. It is too narrow if groups differ.
+    interval: the exponent's 95% interval, from resampling whole groups, since a group's seeds are alike. Groups
+        are few, so it is Student's t times the bootstrap's spread: percentiles would be too narrow.
+    interval_over_runs: the paper's, from the percentiles of resampling single runs. It is too narrow if groups differ.
     r_squared: over the runs that grokked, on logarithmic axes.
     """
 
@@ -70,22 +71,23 @@ def scaling_law(runs: Sequence[tuple[str, int, Duration]], seed: int = 0) -> Sca
         return None
     generator = np.random.default_rng(seed)
 
-    def interval(units: np.ndarray) -> tuple[float, float]:
+    def resampled_slopes(units: np.ndarray) -> np.ndarray:
         count = units.max() + 1
         weights = generator.multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, units]
         drawn = np.where((weights > 0) & ~censored, x, -np.inf), np.where((weights > 0) & ~censored, x, np.inf)
-        slopes = _lines(x, y, censored, weights[drawn[0].max(1) > drawn[1].min(1)])[1]
-        low, high = np.quantile(slopes, [0.025, 0.975]).tolist()
-        return low, high
+        return _lines(x, y, censored, weights[drawn[0].max(1) > drawn[1].min(1)])[1]
 
     (intercept,), (slope,) = _lines(x, y, censored, np.ones((1, len(x))))
     misses, seen = (y - intercept - slope * x)[~censored], y[~censored]
     units = np.unique(groups, return_inverse=True)[1]
+    by_group, by_run = resampled_slopes(units), resampled_slopes(np.arange(len(x)))
+    # A few groups can line up by luck, but are never surer than their own runs.
+    reach = float(stdtrit(units.max() - 1, 0.975) * max(by_group.std(), by_run.std()))
     return ScalingLaw(
         coefficient=float(np.exp(intercept)),
         exponent=float(slope),
-        interval=interval(units),
-        interval_over_runs=interval(np.arange(len(x))),
+        interval=(float(slope) - reach, float(slope) + reach),
+        interval_over_runs=tuple(np.quantile(by_run, [0.025, 0.975]).tolist()),
         r_squared=float(1 - (misses**2).mean() / seen.var()) if np.ptp(seen) else None,
         groups=int(units.max() + 1),
         runs=len(x),

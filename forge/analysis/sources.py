@@ -1,4 +1,4 @@
-"""Finding what `forge-app analyze` was asked about. Nothing here needs NumPy or torch."""
+"""Finding what `forge-app analyze` was asked about. Importing this needs neither NumPy nor torch."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forge.errors import InputError
-from forge.runs.folder import Run
+from forge.runs.folder import Run, read_config
 from forge.settings import Settings, setting
 
 DEFAULT_APP = "group"
@@ -44,21 +44,25 @@ class Source:
     def app(self) -> str:
         if run := self.run:
             return run.app
-        from forge.analysis.npz import open_npz
+        from forge.analysis.npz import ArrayFile
 
-        with open_npz(self.path) as file:
-            return str(file.scalar("app", DEFAULT_APP))
+        return str(ArrayFile(self.path).scalar("app", DEFAULT_APP))
+
+
+def _is_run(folder: Path) -> bool:
+    """A folder of arrays from elsewhere may have a config.toml too, but not one that names an app."""
+    return (config := Run(folder).config_file).is_file() and read_config(config)[0] is not None
 
 
 def _within(folder: Path) -> Iterator[Path]:
     """A folder is a run, or holds runs and NPZ files at any depth."""
-    if (folder / "config.toml").is_file():
+    if _is_run(folder):
         yield folder
         return
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith("."):
             continue
-        if entry.is_dir() and (not entry.is_symlink() or (entry / "config.toml").is_file()):
+        if entry.is_dir() and (not entry.is_symlink() or _is_run(entry)):
             yield from _within(entry)
         elif entry.suffix.lower() == ".npz":
             yield entry
@@ -88,11 +92,11 @@ def find_sources(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
     found = {one.resolve(): one for path in paths for one in _named(path)}
     root = os.path.commonpath([place.parent for place in found])
     sources = [Source(path, place.relative_to(root).as_posix()) for place, path in found.items()]
-    unfinished = [one for one in sources if one.run and not one.run.results_file.is_file()]
+    unfinished = [one.name for one in sources if one.run and not one.run.results_file.is_file()]
     if len(unfinished) == len(sources):
-        first = unfinished[0].path
+        first = sources[0].path
         raise InputError(f"{first} has not finished. Finish the run with `forge-app resume {first}`.")
-    return [one for one in sources if one not in unfinished], [one.name for one in unfinished]
+    return [one for one in sources if one.name not in unfinished], unfinished
 
 
 def common_app(sources: Sequence[Source]) -> str:

@@ -33,6 +33,12 @@ class Blocks:
         conjugates = self.characters.conjugates
         return np.flatnonzero(conjugates >= np.arange(len(conjugates)))
 
+    @cached_property
+    def block_of(self) -> np.ndarray:
+        """The block of each irrep."""
+        conjugates = self.characters.conjugates
+        return np.searchsorted(self.irreps, np.minimum(conjugates, np.arange(len(conjugates))))
+
     @property
     def dimensions(self) -> np.ndarray:
         """The dimension of each block's irreps."""
@@ -92,9 +98,7 @@ class Blocks:
 
     def irrep_energy(self, functions: np.ndarray) -> np.ndarray:
         """[n, ...] → [irreps, ...]: the same for each complex irrep, in the order of `characters`."""
-        conjugates = self.characters.conjugates
-        block_of = np.searchsorted(self.irreps, np.minimum(conjugates, np.arange(len(conjugates))))
-        return (self.energy(functions).T / self.counts).T[block_of]
+        return (self.energy(functions).T / self.counts).T[self.block_of]
 
     def project(self, functions: np.ndarray, blocks: Sequence[int] | np.ndarray) -> np.ndarray:
         """[n, ...] → [n, ...]: the part of each function that lies in these blocks."""

@@ -13,7 +13,7 @@ from forge.runs.figures import Figure, log_scale
 from forge_apps.group.analysis.study import Study
 
 MOST_NAMED = 24
-MOST_COMPONENTS = 1000
+ROWS = 400
 
 
 def name_blocks(axis: Any, blocks: Blocks, first: int = 0) -> None:
@@ -76,10 +76,11 @@ def spectrum(found: Mapping[str, Any], blocks: Blocks) -> Figure:
 
 def components(masses: ComponentMasses, found: Mapping[str, Any], blocks: Blocks) -> Figure:
     def draw(each: Any, total: Any) -> None:
-        rows = masses.by_block[np.argsort(-masses.masses)[:MOST_COMPONENTS]]
-        rows = rows[np.lexsort([-rows.max(1), rows.argmax(1)])]
-        each.figure.colorbar(each.imshow(rows, aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="nearest"))
-        each.set_ylabel("component, by its strongest block")
+        order = np.lexsort([-masses.by_block.max(1), masses.by_block.argmax(1)])
+        rows = order[np.searchsorted(np.cumsum(masses.masses[order]), (np.arange(ROWS) + 0.5) / ROWS)]
+        style = {"cmap": "Blues", "vmin": 0, "vmax": 1, "extent": (-0.5, len(blocks) - 0.5, 1, 0)}
+        each.figure.colorbar(each.imshow(masses.by_block[rows], aspect="auto", **style))
+        each.set_ylabel("components, by share of the mass")
         _bars(total, 0, found["shares"], color="C0", label="measured")
         edges = np.arange(len(blocks) + 1) - 0.5
         total.stairs(found["predicted_by_cubes"], edges, baseline=None, color="C1", linewidth=2, label="dim³")
@@ -92,8 +93,8 @@ def components(masses: ComponentMasses, found: Mapping[str, Any], blocks: Blocks
             name_blocks(axes.xaxis, blocks)
 
     caption = (
-        "Left: a row for each component, with its share in each block; if each lay in one block, there would be one "
-        "dark staircase. Right: all the mass by block, beside both predictions and the control."
+        "Left: a row for each component, as tall as its mass, with its share in each block; if each lay in one block, "
+        "there would be one dark staircase. Right: all the mass by block, beside both predictions and the control."
     )
     return Figure("components", caption, draw, panels=2)
 

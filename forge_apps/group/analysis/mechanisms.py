@@ -53,10 +53,10 @@ def _verdict(label: str, test: Numbers) -> str:
             f"generalised and differ, and there are {entropy['greater'] + entropy['less']}."
         )
     way, seeds = (
-        ("diffuse", entropy["greater"]) if entropy["greater"] >= entropy["less"] else ("sparse", entropy["less"])
+        ("more diffuse", entropy["greater"]) if entropy["greater"] >= entropy["less"] else ("sparser", entropy["less"])
     )
     return (
-        f"The spectrum of {label} is more {way} than that of {test['baseline']} in {seeds} of {count} paired seeds: "
+        f"The spectrum of {label} is {way} than that of {test['baseline']} in {seeds} of {count} paired seeds: "
         f"{modes['values'].mean():.1f} effective modes against {modes['baseline_values'].mean():.1f} (sign test: "
         f"p = {entropy['p_two_sided']:.2g}; one-sided, for more diffuse, {entropy['p_greater']:.2g})."
     )
@@ -93,27 +93,47 @@ def spectra_section(field: Field) -> Section | str:
     # Other heads come first, as they are the paper's question.
     ranked = sorted(pairs, key=lambda one: one.settings.get("head") == pairs[one].settings.get("head"))
     tests = {one: _paired(one, pairs[one]) for one in ranked}
-    said, drawn = [_verdict(field.label(one), test) for one, test in tests.items()], list[Figure]()
-    for one, test in [pair for pair in tests.items() if pair[1]["seeds"]][:MOST_SAID]:
+    drawn: list[Figure] = []
+    for one, test in sorted(tests.items(), key=lambda pair: pair[1]["entropy"]["p_two_sided"] or 1):
         keys = ["top_10_mass"] * (len(found[one][0]["blocks"]) > TOP) + ["entropy"]
-        how = (
-            f"{one.table}: a line joins the two models of one seed. Lines that all slope one way are a real difference."
-        )
-        drawn.append(Figure(f"paired-spectra-{len(drawn) + 1}", how, partial(_draw_pairs, test, keys), len(keys)))
-    p_values = [spectrum["p_value"] for spectra in found.values() for spectrum in spectra]
+        how = f"{one.table}: a line joins the two models of one seed. See whether the lines all slope one way."
+        if test["seeds"] and len(drawn) < MOST_SAID:
+            drawn.append(Figure(f"paired-spectra-{len(drawn) + 1}", how, partial(_draw_pairs, test, keys), len(keys)))
+    labelled = {field.label(one): test for one, test in tests.items()}
+    finding = _spectra_finding([spectrum["p_value"] for spectra in found.values() for spectrum in spectra], labelled)
+    tables = [table, _tests_table(labelled)] if tests else [table]
+    return Section("Spectra of the embeddings", finding, (), drawn, tables, {"sign_tests": list(tests.values())})
+
+
+def _spectra_finding(p_values: Sequence[float], tests: Mapping[str, Numbers]) -> str:
+    if 0 < len(tests) <= MOST_SAID:
+        return " ".join(_verdict(label, test) for label, test in tests.items())
     count = sum(p_value <= SIGNIFICANT for p_value in p_values)
-    structured = f"Some irreps are preferred beyond chance in {count} of {counted(len(p_values), 'embedding')}."
-    finding, notes = " ".join(said) or structured, []
-    if len(said) > MOST_SAID:
-        tested = [test["entropy"]["p_two_sided"] for test in tests.values() if test["entropy"]["p_two_sided"]]
-        finding, notes = f"{structured} Too few seeds for a sign test, which needs {LEAST_PAIRS} pairs.", said[:30]
-        if tested:
-            count, by_chance = sum(p_value < SIGNIFICANT for p_value in tested), SIGNIFICANT * len(tested)
-            finding = (
-                f"{structured} In {count} of {counted(len(tested), 'sign test')}, entropy differs from the "
-                f"baseline's at p < 0.05, where chance would give about {by_chance:.1f}."
-            )
-    return Section("Spectra of the embeddings", finding, notes, drawn, [table], {"sign_tests": list(tests.values())})
+    finding = f"Some irreps are preferred beyond chance in {count} of {counted(len(p_values), 'embedding')}."
+    if not (tested := [test["entropy"] for test in tests.values() if test["entropy"]["p_greater"] is not None]):
+        return finding + f" Too few seeds for a sign test, which needs {LEAST_PAIRS} pairs." * bool(tests)
+    signs = [one["greater"] > one["less"] for one in tested if one["p_two_sided"] < 2 * SIGNIFICANT]
+    return (
+        f"{finding} Of {counted(len(tested), 'sign test')}, {sum(signs)} find the spectrum more diffuse than the "
+        f"baseline's and {len(signs) - sum(signs)} sparser, at a one-sided p < 0.05; chance would give up to "
+        f"{SIGNIFICANT * len(tested):.1f} of each."
+    )
+
+
+def _tests_table(tests: Mapping[str, Numbers]) -> ReportTable:
+    rows = [
+        [
+            label,
+            test["baseline"],
+            f"{test['entropy']['greater']} of {len(test['seeds'])}",
+            *(test["entropy"][side] or "too few seeds" for side in ("p_greater", "p_two_sided")),
+        ]
+        for label, test in tests.items()
+    ]
+    caption = "The paper's title claim is that the bilinear model's entropy is higher than the MLP's, seed for seed."
+    return ReportTable(
+        "Sign tests", caption, ("condition", "baseline", "higher entropy", "p, one-sided", "two-sided"), rows
+    )
 
 
 def _twins(found: Mapping[Condition, Sequence[Numbers]]) -> list[dict[str, Any]]:

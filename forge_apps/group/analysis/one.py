@@ -13,6 +13,7 @@ from forge.analysis.ranks import rank_bounds
 from forge.analysis.section import Section
 from forge.analysis.spectrum import SIGNIFICANT, TOP, dimension_shares
 from forge.groups.characters import Characters
+from forge.groups.isotypic import Blocks
 from forge.runs.figures import ReportTable
 from forge_apps.group.analysis import figures
 from forge_apps.group.analysis.snapshots import snapshot_section
@@ -107,18 +108,20 @@ def _character(value: complex) -> str:
     return f"{real:g}" if not imaginary else f"{real:g}{imaginary:+g}i" if real else f"{imaginary:g}i"
 
 
-def _irreps_table(group: Characters, labels: list[str]) -> ReportTable:
+def _irreps_table(blocks: Blocks, labels: list[str]) -> ReportTable:
+    group = blocks.characters
     if len(group.values) > MOST_ROWS:
         counts = Counter(zip(group.dimensions.tolist(), group.indicators.tolist(), strict=True))
         rows = [(size, f"{kind} ({KINDS[kind]})", count) for (size, kind), count in counts.items()]
         return ReportTable("Irreps", "The indicator is the mean of χ(g²).", ("dimension", "indicator", "irreps"), rows)
     classes = [f"{labels[one]} ({size})" for one, size in zip(group.representatives, group.class_sizes, strict=True)]
-    values = [[int(kind), *map(_character, row)] for kind, row in zip(group.indicators, group.values, strict=True)]
+    irreps = zip(blocks.block_of, group.indicators, group.values, strict=True)
+    values = [[blocks.names[block], int(kind), *map(_character, row)] for block, kind, row in irreps]
     caption = (
         "A row for each irrep, and a column for each class, named by one of its elements and its size. The first "
         "class gives the dimensions. The indicator is 1 if an irrep is real, 0 if complex, -1 if quaternionic."
     )
-    return ReportTable("Character table", caption, ["indicator", *classes], values)
+    return ReportTable("Character table", caption, ["block", "indicator", *classes], values)
 
 
 def _wedderburn(study: Study, found: Numbers) -> Section:
@@ -144,7 +147,9 @@ def _wedderburn(study: Study, found: Numbers) -> Section:
         members = [[labels[one] for one in np.flatnonzero(group.classes == k)] for k in range(len(group.values))]
         values = group.values.round(9) + 0.0
         results = {"classes": members, "characters": {"real": values.real, "imaginary": values.imag}}
-    return Section("Wedderburn recovery", finding, notes, tables=[_irreps_table(group, labels)], results=results)
+    return Section(
+        "Wedderburn recovery", finding, notes, tables=[_irreps_table(study.recovered, labels)], results=results
+    )
 
 
 def _components(study: Study, found: Numbers) -> Section:
@@ -165,6 +170,7 @@ def _components(study: Study, found: Numbers) -> Section:
     ]
     columns = {"mass": "shares", "tensor's norm²": "tensor_shares", "dim³": "predicted_by_cubes"}
     columns |= {"dim²": "predicted_by_squares", "random weights": "random_shares"}
+    columns = {label: key for label, key in columns.items() if found[key] is not None}
     rows = [
         (name, KINDS[blocks.indicators[block]], *(f"{found[key][block]:.1%}" for key in columns.values()))
         for block, name in enumerate(blocks.names)

@@ -69,7 +69,9 @@ def _examples(app: GroupApp, run: Run) -> Examples | None:
 def _chosen(app: GroupApp, config: Mapping[str, Any]) -> frozenset[str]:
     """The settings that the recipe did not give. It follows the training cells, so it can differ between seeds."""
     data = {key: config[key] for key in ("group", "operation", "table", "train_fraction") if key in config}
-    given = GroupSettings.from_values({**app.recipe(config["recipe"], config), **data}).to_values()
+    # The run's device may be absent here, and the run that gave it a product may be gone.
+    recipe = app.recipe(config["recipe"], {**config, "device": "cpu", "product_from": None})
+    given = GroupSettings.from_values({**recipe, **data}).to_values()
     return frozenset(key for key, value in config.items() if given.get(key) != value) | {"head", "recipe", *data}
 
 

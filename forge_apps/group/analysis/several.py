@@ -3,15 +3,16 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+from forge.analysis.arrays import TableArrays
 from forge.analysis.associator import associativity_growth, shuffled_table
 from forge.analysis.ranks import rank_bounds
 from forge.analysis.section import Section
 from forge.analysis.wedderburn import separating_classes
 from forge.runs.figures import ReportTable
-from forge_apps.group.analysis.field import Field
+from forge_apps.group.analysis.field import Field, sorted_by
 from forge_apps.group.analysis.mechanisms import components_section, spectra_section, timing_section
 from forge_apps.group.analysis.speed import scaling_section, speed_section
-from forge_apps.group.analysis.words import PAPER, counted, dimensions, not_measured, span
+from forge_apps.group.analysis.words import PAPER, counted, dimensions, listing, not_measured, span
 
 MOST_LISTED = 300
 _KEYS = ("conditions", "scaling_laws", "sign_tests", "frobenius_schur_tests", "axiom_leads")
@@ -21,9 +22,9 @@ def _overview(field: Field) -> Section:
     results = [study.results for study in field.studies]
     generalised, failed = (sum(one["generalised"] is state for one in results) for state in (True, False))
     finding = f"{counted(len(results), 'model')} in {counted(len(field.conditions), 'condition')}: "
-    finding += f"{generalised:,} generalised and {failed:,} did not"
-    if unknown := len(results) - generalised - failed:
-        finding += f"; {unknown:,} were measured without a sign that they did"
+    counts = {"generalised": generalised, "did not generalise": failed}
+    counts["not shown to generalise"] = len(results) - generalised - failed
+    finding += listing([f"{count:,} {what}" for what, count in counts.items() if count])
     recovered = [one["irrep_dimensions"] is not None for one in results]
     finding += f". A group is recovered from {counted(sum(recovered), 'predicted table')}."
     entries, rows = [], []
@@ -65,7 +66,7 @@ def _overview(field: Field) -> Section:
         "power of ε",
     )
     caption = (
-        "Recovered counts the models whose predicted table gives the group. The last three columns are of the group "
+        "Recovered counts the models whose predicted table is within 1% of the group. The last three columns are of it "
         "alone: the classes whose own class sum shows every irrep (Proposition 3), bounds on the complex rank "
         "(Proposition 1), and how the associativity loss grows near it, and near a shuffled table (Proposition 2)."
     )
@@ -93,13 +94,27 @@ def _each(field: Field) -> Section:
     return Section("Each model", finding, tables=[table], results={"models": models}, headline=False)
 
 
-def _population(field: Field) -> list[Section]:
-    """Arrays from elsewhere may be a population like Dixon's, whose own runs have their own app."""
+def _architecture(model: TableArrays) -> tuple[object, ...]:
+    shapes = (None if array is None else array.shape for array in (model.left_weight, model.readout))
+    return model.activation, model.has_hidden, model.has_logits, *shapes
+
+
+def _population(field: Field) -> list[Section] | str:
+    """Arrays of one table may be a population like Dixon's. forge's own populations have their own app."""
     if len(field.tables) > 1 or any(study.subject.snapshots is not None for study in field.studies):
         return []
+    models = [study.model for study in field.studies]
+    usable = [model for model in models if model.has_hidden or model.has_logits or model.readout is not None]
+    if not usable:
+        return "it needs `logits`, `hidden` and `readout`, or the weights that give them"
     from forge_apps.group.population.sections import population_sections
 
-    return population_sections([study.model for study in field.studies])
+    alike = max(sorted_by(_architecture, usable).values(), key=len)
+    first, *rest = population_sections(alike)
+    if len(alike) < len(models):
+        chosen = f"A population has one architecture, so it is taken from the {len(alike)} models like {alike[0].name}."
+        first = replace(first, finding=f"{chosen} {first.finding}")
+    return [first, *rest]
 
 
 def sections_of_several(field: Field) -> list[Section]:
@@ -114,4 +129,6 @@ def sections_of_several(field: Field) -> list[Section]:
     absent: dict[str, Any] = {key: [] for key in _KEYS if not any(key in section.results for section in sections)}
     sections[0] = replace(sections[0], results={**sections[0].results, **absent})
     reasons = {name: reason for name, reason in found.items() if isinstance(reason, str)}
-    return [*sections, *_population(field), *not_measured(reasons), _each(field)]
+    if isinstance(population := _population(field), str):
+        reasons["a population's measures"], population = population, []
+    return [*sections, *population, *not_measured(reasons), _each(field)]

@@ -33,6 +33,7 @@ def _draw_curves(names: Sequence[str], panels: Mapping[str, Mapping[str, Conditi
                 curve = broken_curve(study, "held_out_accuracy")
                 (handles[name],) = axes.plot(*curve, linewidth=1, alpha=0.8, **_style(names.index(name)))
         ends = [line.get_xdata()[-1] for line in axes.lines if len(line.get_xdata())]
+        axes.locator_params(axis="x", nbins=5)
         if max(ends) > 10 * min(ends):
             axes.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(max(min(ends), 10))))
             axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -68,6 +69,8 @@ def _interval(found: SpeedUp) -> str:
     if found.interval is None or found.confidence is None:
         return "too few seeds for an interval"
     low, high = found.interval
+    if not low and math.isinf(high):
+        return "too many runs censored for an interval"
     extent = f"{low:.3g} or more" if math.isinf(high) else f"{low:.3g} to {high:.3g}"
     return f"{math.floor(100 * found.confidence + 1e-6)}% interval {extent}"
 
@@ -148,7 +151,7 @@ def speed_section(field: Field) -> Section | str:
             "edge has no end, because some runs never grokked."
         )
         shown = {field.label(one): ratio for one, ratio in list(found.items())[:24]}
-        drawn.append(Figure("speed-ups", how, partial(_draw_speed_ups, shown)))
+        drawn += [Figure("speed-ups", how, partial(_draw_speed_ups, shown))] * (len(shown) > 1)
     table = ReportTable("Steps to 99%", caption, header, rows)
     return Section("Grokking time", finding, figures=drawn, tables=[table], results={"conditions": entries})
 
@@ -165,7 +168,7 @@ def _draw_scaling(field: Field, laws: Mapping[str, ScalingLaw], axes: Any) -> No
         orders = np.array([some[0].order, some[-1].order], dtype=float)
         name = f"{literal(method)}: " * (len(field.methods) > 1)
         axes.plot(
-            orders, law.steps(orders), f"C{number}", label=f"{name}{law.coefficient:.3g} · |G|^{law.exponent:.2f}"
+            orders, law.steps(orders), f"C{number}", label=f"{name}{step(law.coefficient)} · |G|^{law.exponent:.2f}"
         )
     axes.set(xscale="log", yscale="log", xlabel="order of the group, |G|", ylabel="steps to 99%")
     low, high = axes.get_ylim()
@@ -177,7 +180,7 @@ def _draw_scaling(field: Field, laws: Mapping[str, ScalingLaw], axes: Any) -> No
     for order, tables in named.items() if len(named) <= 2 * MOST_IN_LEGEND else ():
         names = literal(listing([one.table for one in tables], 3))
         axes.text(order, 1, names, transform=axes.get_xaxis_transform(), rotation=90, ha="center", size="x-small")
-    axes.legend()
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def scaling_section(field: Field) -> Section | str | None:
@@ -204,10 +207,10 @@ def scaling_section(field: Field) -> Section | str | None:
         low, high = law.interval
         fit = "" if law.r_squared is None else f", R² = {law.r_squared:.2f}"
         said.append(
-            f"{'Steps' if len(field.methods) == 1 else f'For {method}, steps'} to 99% ≈ {law.coefficient:.3g} · "
+            f"{'Steps' if len(field.methods) == 1 else f'For {method}, steps'} to 99% ≈ {step(law.coefficient)} · "
             f"|G|^{law.exponent:.3f} (95% interval of the exponent {low:.3f} to {high:.3f}{fit}; "
-            f"{law.groups} tables, {law.runs} runs, {law.censored} censored)."
-            + (" That is no evidence of any trend." if low <= 0 <= high else "")
+            f"{law.groups} tables, {law.runs} runs, {law.censored} censored)"
+            + (", which is no evidence of a trend." if low <= 0 <= high else ".")
         )
         said += [
             f"For {one['table']}, held out, it predicts {one['predicted_steps']:,.0f} steps, and the mean is "

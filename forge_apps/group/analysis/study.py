@@ -25,7 +25,8 @@ from forge_apps.group.settings import GroupAnalyzeSettings
 Measured = dict[str, Any] | str
 """A measure's numbers, or the reason that there are none."""
 
-NEEDS_PREDICTIONS = "it needs `logits`, `predicted`, or the weights that give them"
+# The whole tensor's shares take every pair of components.
+MOST_PAIRED = 8192
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,7 @@ class Study:
         if reason := self.obstacle(blocks):
             return reason
         if embedding is None:
-            return "it needs an `embedding` that differs between elements"
+            return "it needs an `embedding`" + " that differs between elements" * (self.model.embedding is not None)
         assert blocks is not None
         found = spectrum(embedding, blocks)
         key = [blocks.names[block] for block in key_blocks(found.shares, blocks)]
@@ -227,7 +228,7 @@ class Study:
     @cached_property
     def wedderburn(self) -> Measured:
         if self.model.predicted is None:
-            return NEEDS_PREDICTIONS
+            return "it needs `logits`, `predicted`, or the weights that give them"
         if self.recovered is None:
             return "the table is no group" if self.true_witness else "the predicted table is no group"
         group, truth = self.recovered.characters, None if self.true_witness else self._whole_truth
@@ -251,7 +252,7 @@ class Study:
             "count": len(found.masses),
             "blocks": blocks.names,
             "shares": found.shares,
-            "tensor_shares": components.tensor_shares(*factors, blocks),
+            "tensor_shares": components.tensor_shares(*factors, blocks) if len(found.masses) <= MOST_PAIRED else None,
             "predicted_by_cubes": cubes,
             "predicted_by_squares": squares,
             "random_shares": random.shares,

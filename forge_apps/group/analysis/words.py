@@ -21,7 +21,7 @@ def counted(count: int, noun: str) -> str:
 
 def dimensions(sizes: np.ndarray) -> str:
     """1, 1, 2, or for many irreps 1 (×4), 2 (×127)."""
-    if len(sizes) <= 12:
+    if len(sizes) <= 16 and max(Counter(sizes).values()) <= 4:
         return ", ".join(map(str, sizes))
     return ", ".join(f"{size} (×{count:,})" if count > 1 else str(size) for size, count in Counter(sizes).items())
 
@@ -39,8 +39,8 @@ def not_measured(reasons: Mapping[str, str]) -> list[Section]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         by_reason.setdefault(reason, []).append(name)
-    sentences = [f"Not measured, as {reason}: {'; '.join(names)}." for reason, names in by_reason.items()]
-    return [Section("Not measured", " ".join(sentences))] if sentences else []
+    parts = [f"{', '.join(names)} ({reason})" for reason, names in by_reason.items()]
+    return [Section("Not measured", f"Not measured: {'; '.join(parts)}.")] if parts else []
 
 
 def mean_and_error(values: np.ndarray) -> str:
