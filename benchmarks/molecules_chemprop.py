@@ -20,7 +20,7 @@ from forge_apps.molecules.qm9_data import read_source
 FAST = "--use-cuikmolmaker-featurization"
 # Of four settings tried on 4,000 molecules, these gave it the least error in few epochs.
 FOR_QM9 = ("--loss-function", "mae", "--warmup-epochs", 1, "--aggregation", "sum")
-# Enough that it takes at least as long as forge. Both times are printed.
+# Enough that it takes about as long as forge. Both times are printed.
 EPOCHS = 6
 MEASURED = {"esol": "measured log solubility in mols per litre", "freesolv": "expt"}
 
