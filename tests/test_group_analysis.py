@@ -205,7 +205,7 @@ def test_two_methods_get_a_speed_up_and_a_sign_test(cli, refused, monkeypatch):
     ours, mlp = found["conditions"]
     assert (mlp["runs"], mlp["grokked"], mlp["mean_steps"], mlp["speed_up"]) == (6, 5, 600, None)
     assert ours["baseline"] == "MLP" and ours["speed_up"]["at_least"] == 10.5
-    assert ours["speed_up"]["interval"] == [10, None]
+    assert ours["speed_up"]["interval"] == [491 / 50, None]
     (test,) = found["sign_tests"]
     assert (test["entropy"]["greater"], test["entropy"]["p_greater"]) == (6, 1 / 64)
     assert "Did you mean 'MLP'" in refused("analyze", "m", "--baseline", "mpl")

@@ -162,8 +162,8 @@ def test_onsets_ignore_a_trivial_start_and_unlogged_steps():
     assert onset(steps, np.array([0.001, 0.9, 0.5, 0.4, 0.3, 0.2]), 0.05) is None
     assert onset(steps, np.full(6, 0.01), 0.05) is None
     assert onset(steps, np.full(6, np.nan), 0.05) is None
-    assert time_to_learn(steps, np.array([0, 0.5, 0.99, 0.9, 1, 1])) == (20, False)
-    assert time_to_learn(steps, np.full(6, 0.98)) == (50, True)
+    assert time_to_learn(steps, np.array([0, 0.5, 0.99, 0.9, 1, 1])) == (20, False, 9)
+    assert time_to_learn(steps, np.full(6, 0.98)) == (50, True, 0)
 
 
 def durations(steps, budget=np.inf):
@@ -186,6 +186,8 @@ def test_censored_seeds_are_not_dropped_and_few_seeds_give_no_interval():
     assert papers.interval == (0, 14_800 / 2800) and papers.confidence == pytest.approx(0.9)
     never = speed_up(durations([10**6] * 3, 15_000), durations([1000] * 3))
     assert (never.at_least, never.at_most) == (15, np.inf)
+    coarse = speed_up([Duration(15, unwatched=4)] * 4, [Duration(10, unwatched=4)] * 4)
+    assert (coarse.at_least, coarse.at_most, coarse.interval) == (1.5, 1.5, (11 / 10, 15 / 6))
     assert speed_up(durations([10, 12]), durations([1, 2])).interval is None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-_NO_CONDITION = ("seed", "split_seed", "device", "snapshot_every")
+_NO_CONDITION = ("seed", "split_seed", "device", "snapshot_every", "compare")
 # These come first in a label, and their values need no name.
 _TELLING = ("group", "operation", "table", "system", "data", "condition", "head")
 

@@ -21,8 +21,8 @@ class SpeedUp:
 
     at_least, at_most: the median ratio over all pairs of runs (Hodges and Lehmann's estimate). They are equal
         unless censored runs leave it open, and may then be 0 or infinite.
-    interval: holds the true ratio with at least `confidence`, whenever the censored runs would have ended.
-        None if there are too few seeds.
+    interval: holds the true ratio with at least `confidence`, whenever the censored runs would have ended,
+        and wherever between two evaluations the others did. None if there are too few seeds.
     ratio_of_means: the paper's figure, which counts a censored run as ending at its last step.
     """
 
@@ -64,20 +64,32 @@ def _lower_tail(first: int, second: int) -> np.ndarray:
     return ndtr((np.arange(pairs + 1) + 0.5 - pairs / 2) / np.sqrt(pairs * (first + second + 1) / 12))
 
 
+def _ratios(
+    baseline: Sequence[Duration], condition: Sequence[Duration], between_evaluations: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the most that the ratio of each pair of runs may be, both sorted."""
+
+    def limits(runs: Sequence[Duration]) -> tuple[np.ndarray, np.ndarray]:
+        steps, censored, unwatched = np.array(runs, dtype=float).T
+        earliest = steps - unwatched if between_evaluations else steps
+        return np.maximum(earliest, 1), np.where(censored, np.inf, np.maximum(steps, 1))
+
+    (slow, slowest), (fastest, fast) = limits(baseline), limits(condition)
+    return np.sort(np.divide.outer(slow, fast), axis=None), np.sort(np.divide.outer(slowest, fastest), axis=None)
+
+
 def speed_up(baseline: Sequence[Duration], condition: Sequence[Duration]) -> SpeedUp:
     """A run that never grokked is known only to need more than its steps, and counts as all that this allows."""
+    least, most = _ratios(baseline, condition, between_evaluations=False)
+    lowest, highest = _ratios(baseline, condition, between_evaluations=True)
     slow, fast = (np.array([max(one.steps, 1) for one in runs]) for runs in (baseline, condition))
-    slowest, latest = (
-        np.where([one.censored for one in runs], np.inf, steps) for runs, steps in ((baseline, slow), (condition, fast))
-    )
-    least, most = np.sort((slow[:, None] / latest).ravel()), np.sort((slowest[:, None] / fast).ravel())
     coverage = 1 - 2 * _lower_tail(len(slow), len(fast))
     cut = max(int((coverage >= CONFIDENCE).sum()) - 1, 0)
     enough = coverage[cut] >= LEAST_CONFIDENCE - 1e-9
     return SpeedUp(
         at_least=float(np.median(least)),
         at_most=float(np.median(most)),
-        interval=(float(least[cut]), float(most[-1 - cut])) if enough else None,
+        interval=(float(lowest[cut]), float(highest[-1 - cut])) if enough else None,
         confidence=float(coverage[cut]) if enough else None,
         ratio_of_means=float(slow.mean() / fast.mean()),
     )

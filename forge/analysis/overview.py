@@ -34,6 +34,7 @@ def _draw_losses(histories: Mapping[str, Sequence[History]], axes: Any) -> None:
             steps, losses = zip(*((row["step"], row["loss"]) for row in rows), strict=True)
             axes.plot(steps, losses, f"C{number}.-", markersize=3, label=None if fit else literal(label))
     axes.set(xlabel="step", ylabel="training loss")
+    axes.locator_params(axis="x", integer=True)
     log_scale(axes)
     if len(histories) > 1:
         axes.legend()

@@ -8,16 +8,23 @@ LEARNED = 0.99
 
 
 class Duration(NamedTuple):
-    """Steps until something happened. If it is `censored`, it had not happened by then."""
+    """Steps until something was seen to have happened. If it is `censored`, it had not happened by then.
+
+    unwatched: the steps since the evaluation before, at any of which it may have happened.
+    """
 
     steps: float
     censored: bool = False
+    unwatched: float = 0
 
 
 def time_to_learn(steps: np.ndarray, accuracy: np.ndarray, threshold: float = LEARNED) -> Duration:
     """The first step at which a curve reaches `threshold`, or its last step, censored."""
-    reached = accuracy >= threshold
-    return Duration(float(steps[reached.argmax()])) if reached.any() else Duration(float(steps[-1]), True)
+    if not (reached := accuracy >= threshold).any():
+        return Duration(float(steps[-1]), True)
+    first = reached.argmax()
+    before = steps[first - 1] if first else 0
+    return Duration(float(steps[first]), False, float(max(steps[first] - before - 1, 0)))
 
 
 def onset(steps: np.ndarray, loss: np.ndarray, threshold: float) -> float | None:

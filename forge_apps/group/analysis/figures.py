@@ -79,7 +79,9 @@ def components(masses: ComponentMasses, found: Mapping[str, Any], blocks: Blocks
         order = np.lexsort([-masses.by_block.max(1), masses.by_block.argmax(1)])
         rows = order[np.searchsorted(np.cumsum(masses.masses[order]), (np.arange(ROWS) + 0.5) / ROWS)]
         style = {"cmap": "Blues", "vmin": 0, "vmax": 1, "extent": (-0.5, len(blocks) - 0.5, 1, 0)}
-        each.figure.colorbar(each.imshow(masses.by_block[rows], aspect="auto", **style))
+        # Sharp edges, unless there are more blocks than pixels and some would be skipped.
+        resampling = "nearest" if len(blocks) <= ROWS else "hanning"
+        each.figure.colorbar(each.imshow(masses.by_block[rows], aspect="auto", interpolation=resampling, **style))
         each.set_ylabel("components, by share of the mass")
         _bars(total, 0, found["shares"], color="C0", label="measured")
         edges = np.arange(len(blocks) + 1) - 0.5

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from forge.analysis.components import predicted_shares
 from forge.analysis.inference import LEAST_PAIRS, rank_sum_test, sign_test
 from forge.analysis.section import Section
 from forge.analysis.spectrum import SIGNIFICANT, TOP
+from forge.groups.isotypic import Blocks
 from forge.runs.figures import Figure, ReportTable, literal
 from forge_apps.group.analysis.field import Condition, Field, sorted_by
-from forge_apps.group.analysis.words import counted, listing, mean_and_error
+from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, Numbers, counted, listing, mean_and_error
 
-MOST_SAID = 3
-Numbers = Mapping[str, Any]
 _SPECTRAL = {"top_10_mass": "top-10 mass", "entropy": "entropy, nats", "effective_modes": "effective modes"}
 
 
@@ -89,10 +89,7 @@ def spectra_section(field: Field) -> Section | str:
         "from those of its shuffled elements, at p ≤ 0.05. A narrower embedding has fewer modes even when shuffled."
     )
     table = ReportTable("Spectra", caption, ["condition", "structured", *_SPECTRAL.values(), "when shuffled"], rows)
-    pairs = {one: other for one, other in field.baselines.items() if one in found and other in found}
-    # Other heads come first, as they are the paper's question.
-    ranked = sorted(pairs, key=lambda one: one.settings.get("head") == pairs[one].settings.get("head"))
-    tests = {one: _paired(one, pairs[one]) for one in ranked}
+    tests = {one: _paired(one, other) for one, other in field.baselines.items() if one in found and other in found}
     drawn: list[Figure] = []
     for one, test in sorted(tests.items(), key=lambda pair: pair[1]["entropy"]["p_two_sided"] or 1):
         keys = ["top_10_mass"] * (len(found[one][0]["blocks"]) > TOP) + ["entropy"]
@@ -106,11 +103,12 @@ def spectra_section(field: Field) -> Section | str:
 
 
 def _spectra_finding(p_values: Sequence[float], tests: Mapping[str, Numbers]) -> str:
-    if 0 < len(tests) <= MOST_SAID:
+    tested = [test["entropy"] for test in tests.values() if test["entropy"]["p_greater"] is not None]
+    if len(tests) == 1 or (tested and len(tests) <= MOST_SAID):
         return " ".join(_verdict(label, test) for label, test in tests.items())
     count = sum(p_value <= SIGNIFICANT for p_value in p_values)
     finding = f"Some irreps are preferred beyond chance in {count} of {counted(len(p_values), 'embedding')}."
-    if not (tested := [test["entropy"] for test in tests.values() if test["entropy"]["p_greater"] is not None]):
+    if not tested:
         return finding + f" Too few seeds for a sign test, which needs {LEAST_PAIRS} pairs." * bool(tests)
     signs = [one["greater"] > one["less"] for one in tested if one["p_two_sided"] < 2 * SIGNIFICANT]
     return (
@@ -136,19 +134,19 @@ def _tests_table(tests: Mapping[str, Numbers]) -> ReportTable:
     )
 
 
-def _twins(found: Mapping[Condition, Sequence[Numbers]]) -> list[dict[str, Any]]:
-    """Groups like D4 and Q8, whose irreps have equal dimensions and other indicators, under one method."""
-    groups = {one: blocks.characters for one in found if (blocks := one.studies[0].blocks)}
-    alike = sorted_by(lambda one: (one.method, groups[one].dimensions.tobytes()), groups).values()
+def _largest(blocks: Blocks) -> np.ndarray:
+    return blocks.dimensions == blocks.dimensions.max()
+
+
+def _twins(found: Mapping[Condition, Sequence[Numbers]], groups: Mapping[Condition, Blocks]) -> list[dict[str, Any]]:
+    """Groups like D4 and Q8 under one method: their irreps have equal dimensions, but the largest differ in kind."""
+    kinds = {one: sorted(blocks.indicators[_largest(blocks)]) for one, blocks in groups.items()}
+    alike = sorted_by(lambda one: (one.method, groups[one].characters.dimensions.tobytes()), groups).values()
     entries = []
-    for pair in (pair for some in alike for pair in combinations(some, 2)):
-        largest = [
-            sorted(groups[one].indicators[groups[one].dimensions == groups[one].dimensions.max()]) for one in pair
-        ]
-        if largest[0] != largest[1] and groups[pair[0]].dimensions.max() > 1:
-            shares = [_column(found[one], "largest_irreps_share").tolist() for one in pair]
-            names = {"method": pair[0].method, "tables": [one.table for one in pair]}
-            entries.append(names | {"shares": shares, "p_value": rank_sum_test(*shares)})
+    for pair in (pair for some in alike for pair in combinations(some, 2) if kinds[pair[0]] != kinds[pair[1]]):
+        shares = [_column(found[one], "largest_irreps_share").tolist() for one in pair]
+        names = {"method": pair[0].method, "tables": [one.table for one in pair]}
+        entries.append(names | {"shares": shares, "p_value": rank_sum_test(*shares)})
     return entries
 
 
@@ -160,14 +158,15 @@ def _twin_sentence(twin: Numbers) -> str:
     return f"The largest irreps hold {' and '.join(shares)} ({test})."
 
 
-def _draw_shares(labels: Sequence[str], found: Sequence[Sequence[Numbers]], expected: np.ndarray, axes: Any) -> None:
-    for place, models in enumerate(found):
+def _draw_shares(rows: Sequence[tuple[str, Blocks, Sequence[Numbers]]], axes: Any) -> None:
+    for place, (_, _, models) in enumerate(rows):
         shares = _column(models, "largest_irreps_share")
         axes.plot(shares, np.full(len(shares), place), "C0o", alpha=0.6, label=None if place else "a model")
-    for column, style, label in zip(expected.T, ("C1|", "C2|"), ("dim³", "dim², and random weights"), strict=True):
-        axes.plot(column, range(len(found)), style, markersize=16, markeredgewidth=2, label=label)
-    axes.set_yticks(range(len(found)), map(literal, labels), fontsize="small")
-    axes.set(xlabel="share of the mass in the largest irreps", xlim=(0, 1), ylim=(len(found) - 0.5, -0.5))
+    for power, style, label in ((3, "C1|", "dim³"), (2, "C2|", "dim², and random weights")):
+        predicted = [predicted_shares(blocks, power)[_largest(blocks)].sum() for _, blocks, _ in rows]
+        axes.plot(predicted, range(len(rows)), style, markersize=16, markeredgewidth=2, label=label)
+    axes.set_yticks(range(len(rows)), [literal(label) for label, _, _ in rows], fontsize="small")
+    axes.set(xlabel="share of the mass in the largest irreps", xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
     axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
@@ -184,32 +183,22 @@ def components_section(field: Field) -> Section | str:
         "Purity is a component's share in its strongest block, beside two controls. The last columns are the share of "
         "the mass that would have to move to meet Proposition 4's prediction, and that of the group's own tensor."
     )
-    everyone, twins = [model for models in found.values() for model in models], _twins(found)
+    everyone = [model for models in found.values() for model in models]
     purity, random, remixed = (_column(everyone, key).mean() for key in ("purity", "random_purity", "remixed_purity"))
     finding = (
         f"Over {counted(len(everyone), 'bilinear model')}, a rank-one component has {purity:.0%} of its mass in its "
         f"strongest block, against {random:.0%} for random weights and {remixed:.0%} for random mixtures."
     )
-    said, expected = [_twin_sentence(twin) for twin in twins], dict[Condition, list[float]]()
-    for one, models in found.items():
-        if (blocks := one.studies[0].blocks) and (largest := blocks.dimensions.max()) > 1 and len(expected) < 24:
-            expected[one] = [
-                models[0][f"predicted_by_{name}"][blocks.dimensions == largest].sum() for name in ("cubes", "squares")
-            ]
-    draw = partial(
-        _draw_shares,
-        list(map(field.label, expected)),
-        [found[one] for one in expected],
-        np.array(list(expected.values())),
-    )
-    how = (
-        "Proposition 4 puts the points on the dim³ mark. Points on the other mark show no more than dimension counting."
-    )
+    groups = {one: blocks for one in found if (blocks := one.studies[0].blocks) and blocks.dimensions.max() > 1}
+    twins = _twins(found, groups)
+    said = [_twin_sentence(twin) for twin in twins]
+    shown = [(field.label(one), blocks, found[one]) for one, blocks in groups.items()][:MOST_ROWS]
+    how = "Proposition 4 puts the points on the dim³ mark. Points on the other show no more than dimension counting."
     return Section(
         "Rank-one components",
         " ".join([finding, *said[:1]]),
-        notes=said[1:20],
-        figures=[Figure("largest-irreps", how, draw)] if expected else [],
+        notes=said[1:MOST_ROWS],
+        figures=[Figure("largest-irreps", how, partial(_draw_shares, shown))] if shown else [],
         tables=[ReportTable("Components", caption, ["condition", "models", *columns], rows)],
         results={"frobenius_schur_tests": twins},
     )
@@ -219,10 +208,9 @@ def timing_section(field: Field) -> Section | str:
     entries, rows = [], []
     for one in field.conditions:
         grokked = [timing["axioms"] for timing in one.measured("axiom_timing") if timing["generalised"] is not None]
-        for axiom in (
-            axiom for axiom in ("identity", "associativity", "inverse") if any(axiom in run for run in grokked)
-        ):
-            runs = [run[axiom] for run in grokked if axiom in run]
+        for axiom in ("identity", "associativity", "inverse"):
+            if not (runs := [run[axiom] for run in grokked if axiom in run]):
+                continue
             leads = np.array([run["lead"] for run in runs if run["lead"] is not None])
             entry = {"axiom": axiom, "weight": runs[0]["weight"], "runs": len(runs), "first": int((leads > 0).sum())}
             entries.append(one.names | entry | {"leads": leads, "mean_lead": leads.mean() if len(leads) else None})

@@ -1,7 +1,7 @@
 """The page about one model."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,12 +18,20 @@ from forge.runs.figures import ReportTable
 from forge_apps.group.analysis import figures
 from forge_apps.group.analysis.snapshots import snapshot_section
 from forge_apps.group.analysis.study import Study, bilinear_factors
-from forge_apps.group.analysis.words import PAPER, counted, dimensions, listing, not_measured, span, step
+from forge_apps.group.analysis.words import (
+    MOST_ROWS,
+    PAPER,
+    Numbers,
+    counted,
+    dimensions,
+    listing,
+    not_measured,
+    span,
+    step,
+)
 
 KINDS = {1: "real", 0: "complex", -1: "quaternionic"}
-MOST_ROWS = 16
 MOST_CLASSES_IN_JSON = 128
-Numbers = Mapping[str, Any]
 
 
 def _standing(study: Study) -> Section:
@@ -82,8 +90,9 @@ def _ablation(study: Study, found: Numbers) -> Section:
     noun = "irreps" if study.blocks.characters.generator is None else "frequencies"
     unseen = study.model.train is not None and not study.model.train.all()
     restricted, excluded = ("held-out", "training") if unseen else ("all", "all")
+    extent = f"{len(key)} of {len(study.blocks) - 1}, with {found['key_share']:.0%} of the energy"
     finding = (
-        f"With only the key {noun} ({len(key)} of {len(study.blocks) - 1}) the loss is {found['restricted']:.2g}, and "
+        f"With only the key {noun} ({extent}) the loss is {found['restricted']:.2g}, and "
         f"without them {found['excluded']:.2g}; the whole model's is {found['held_out']:.2g}. With "
         f"{counted(len(others), 'other')} in their place, the two are {found['control_restricted']:.2g} and "
         f"{found['control_excluded']:.2g}."
@@ -239,7 +248,7 @@ def _associativity(group: Characters) -> Section:
     near, control = associativity_growth(group.cells), associativity_growth(shuffled_table(group.cells))
     finding = (
         f"At a distance ε from this group's product, the associativity loss grows as ε^{near.exponent:.2f}; "
-        f"Proposition 2 says ε². Around a shuffled table it goes as ε^{round(control.exponent, 2) + 0.0:.2f}."
+        f"Proposition 2 says ε². Around a shuffled table it goes as ε^{control.exponent:z.2f}."
     )
     note = "This is a property of the loss around the group's exact tensor. The model plays no part in it."
     results = {"associativity": asdict(near) | {"control_exponent": control.exponent}}

@@ -1,5 +1,7 @@
 """The page about several models."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -12,69 +14,55 @@ from forge.runs.figures import ReportTable
 from forge_apps.group.analysis.field import Field, sorted_by
 from forge_apps.group.analysis.mechanisms import components_section, spectra_section, timing_section
 from forge_apps.group.analysis.speed import scaling_section, speed_section
-from forge_apps.group.analysis.words import PAPER, counted, dimensions, listing, not_measured, span
+from forge_apps.group.analysis.study import Study
+from forge_apps.group.analysis.words import MOST_SAID, PAPER, counted, dimensions, listing, not_measured, span
 
 MOST_LISTED = 300
 _KEYS = ("conditions", "scaling_laws", "sign_tests", "frobenius_schur_tests", "axiom_leads")
 
 
+def _table(name: str, studies: Sequence[Study]) -> tuple[dict[str, Any], list[Any]]:
+    """One table's entry in analysis.json, and its row on the page."""
+    recoveries = [study.wedderburn for study in studies if not isinstance(study.wedderburn, str)]
+    order, recovered = studies[0].model.order, sum(one["is_true_table"] is not False for one in recoveries)
+    entry: dict[str, Any] = {"table": name, "order": order, "models": len(studies), "recovered": recovered}
+    row = [name, order, f"{recovered} of {len(studies)}"]
+    if (blocks := next((study.blocks for study in studies if study.blocks), None)) is None:
+        return entry, [*row, f"none, as {studies[0].no_group}", None, None, None]
+    group = blocks.characters
+    bounds, separating = rank_bounds(group), separating_classes(group)
+    near, control = (associativity_growth(one).exponent for one in (group.cells, shuffled_table(group.cells)))
+    entry |= {
+        "irrep_dimensions": group.dimensions,
+        "frobenius_schur": group.indicators,
+        "separating_classes": separating,
+        "rank_bounds": asdict(bounds),
+        "associativity": {"exponent": near, "control_exponent": control},
+    }
+    ranks, growth = f"{span(bounds.lower, bounds.refined)} ({bounds.naive:,})", f"{near:.2f} ({control:z.2f})"
+    return entry, [*row, dimensions(group.dimensions), f"{separating:,} of {len(group.values) - 1:,}", ranks, growth]
+
+
 def _overview(field: Field) -> Section:
-    results = [study.results for study in field.studies]
-    generalised, failed = (sum(one["generalised"] is state for one in results) for state in (True, False))
-    finding = f"{counted(len(results), 'model')} in {counted(len(field.conditions), 'condition')}: "
-    counts = {"generalised": generalised, "did not generalise": failed}
-    counts["not shown to generalise"] = len(results) - generalised - failed
-    finding += listing([f"{count:,} {what}" for what, count in counts.items() if count])
-    recovered = [one["irrep_dimensions"] is not None for one in results]
-    finding += f". A group is recovered from {counted(sum(recovered), 'predicted table')}."
-    entries, rows = [], []
-    for table, conditions in field.tables.items():
-        studies = [study for one in conditions for study in one.studies]
-        true = sum(
-            bool(one["wedderburn"]) and one["wedderburn"]["is_true_table"] is not False
-            for one in (s.results for s in studies)
-        )
-        entry: dict[str, Any] = {
-            "table": table,
-            "order": conditions[0].order,
-            "models": len(studies),
-            "recovered": true,
-        }
-        row = [table, conditions[0].order, f"{true} of {len(studies)}"]
-        if (blocks := next((study.blocks for study in studies if study.blocks), None)) is None:
-            rows.append([*row, f"none, as {studies[0].no_group}", None, None, None])
-        else:
-            group = blocks.characters
-            bounds, separating = rank_bounds(group), separating_classes(group)
-            near, control = (associativity_growth(one).exponent for one in (group.cells, shuffled_table(group.cells)))
-            entry |= {"irrep_dimensions": group.dimensions, "frobenius_schur": group.indicators}
-            entry |= {"separating_classes": separating, "rank_bounds": asdict(bounds)}
-            entry |= {"associativity": {"exponent": near, "control_exponent": control}}
-            ranks = f"{span(bounds.lower, bounds.refined)} ({bounds.naive:,})"
-            growth = f"{near:.2f} ({round(control, 2) + 0.0:.2f})"
-            rows.append(
-                [*row, dimensions(group.dimensions), f"{separating:,} of {len(group.values) - 1:,}", ranks, growth]
-            )
-        entries.append(entry)
-    header = (
-        "table",
-        "order",
-        "recovered",
-        "irrep dimensions",
-        "classes that suffice",
-        "CP rank (Σ dim³)",
-        "power of ε",
+    counts = Counter(study.standing.generalised for study in field.studies)
+    standings = {True: "generalised", False: "did not generalise", None: "not shown to generalise"}
+    recovered = sum(study.recovered is not None for study in field.studies)
+    remarks = list(dict.fromkeys(remark for study in field.studies for remark in study.model.remarks))
+    finding = (
+        f"{counted(len(field.studies), 'model')} in {counted(len(field.conditions), 'condition')}: "
+        f"{listing([f'{counts[state]:,} {words}' for state, words in standings.items() if counts[state]])}. "
+        f"A group is recovered from {counted(recovered, 'predicted table')}."
     )
+    by_table = {name: [study for one in some for study in one.studies] for name, some in field.tables.items()}
+    entries, rows = zip(*(_table(name, studies) for name, studies in by_table.items()), strict=True)
+    header = ("table", "order", "recovered", "irreps", "classes that suffice", "CP rank (Σ dim³)", "power of ε")
     caption = (
         "Recovered counts the models whose predicted table is within 1% of the group. The last three columns are of it "
         "alone: the classes whose own class sum shows every irrep (Proposition 3), bounds on the complex rank "
         "(Proposition 1), and how the associativity loss grows near it, and near a shuffled table (Proposition 2)."
     )
-    remarks = dict.fromkeys(remark for study in field.studies for remark in study.model.remarks)
-    tables = [ReportTable("Tables", caption, header, rows)]
-    return Section(
-        "Groups", " ".join([finding, *list(remarks)[:3]]), [PAPER], tables=tables, results={"tables": entries}
-    )
+    finding, table = " ".join([finding, *remarks[:MOST_SAID]]), ReportTable("Tables", caption, header, rows)
+    return Section("Groups", finding, [PAPER], tables=[table], results={"tables": entries})
 
 
 def _each(field: Field) -> Section:

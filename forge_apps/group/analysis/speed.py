@@ -14,11 +14,10 @@ from forge.analysis.section import Section
 from forge.runs.figures import Figure, ReportTable, literal
 from forge_apps.group.analysis.field import Condition, Field, sorted_by
 from forge_apps.group.analysis.figures import broken_curve
-from forge_apps.group.analysis.words import counted, listing, step
+from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, counted, listing, step
 
 MOST_PANELS = 12
 MOST_IN_LEGEND = 12
-MOST_SAID = 3
 
 
 def _style(number: int) -> dict[str, Any]:
@@ -100,9 +99,9 @@ def _draw_speed_ups(found: Mapping[str, SpeedUp], axes: Any) -> None:
 
 
 def _steps(condition: Condition) -> dict[str, Any]:
-    steps, censored = (np.array(column) for column in zip(*condition.durations, strict=True))
+    steps, censored, _ = np.array(condition.durations, dtype=float).T
     median = float(np.median(np.where(censored, np.inf, steps)))
-    counts = {"runs": len(steps), "grokked": int((~censored).sum())}
+    counts = {"runs": len(steps), "grokked": int((censored == 0).sum())}
     return condition.names | counts | {"median_steps": median, "mean_steps": float(steps.mean())}
 
 
@@ -144,13 +143,13 @@ def speed_section(field: Field) -> Section | str:
         header += ["baseline", "speed-up"]
         caption += (
             " A speed-up is the median ratio over all pairs of runs, with a rank-based interval that needs three seeds "
-            "a side. It counts steps, not seconds, and only as finely as runs were evaluated. See also --baseline."
+            "a side. It counts steps, not seconds. Evaluating more often narrows it. See also --baseline."
         )
         how = (
             "A line clear of the dotted one is a real difference. An arrow is a bound, and a line that runs off the "
             "edge has no end, because some runs never grokked."
         )
-        shown = {field.label(one): ratio for one, ratio in list(found.items())[:24]}
+        shown = {field.label(one): ratio for one, ratio in list(found.items())[:MOST_ROWS]}
         drawn += [Figure("speed-ups", how, partial(_draw_speed_ups, shown))] * (len(shown) > 1)
     table = ReportTable("Steps to 99%", caption, header, rows)
     return Section("Grokking time", finding, figures=drawn, tables=[table], results={"conditions": entries})
@@ -161,7 +160,7 @@ def _draw_scaling(field: Field, laws: Mapping[str, ScalingLaw], axes: Any) -> No
         some = [one for one in field.conditions if one.method == method and one.durations]
         for one in some:
             face = "none" if one.table in field.held_out_tables else f"C{number}"
-            for steps, censored in one.durations:
+            for steps, censored, _ in one.durations:
                 axes.plot(
                     one.order, steps, f"C{number}", marker="^" if censored else "o", markerfacecolor=face, alpha=0.7
                 )

@@ -200,15 +200,18 @@ class Study:
         return asdict(found) | asdict(against_shuffles(embedding, blocks)) | listed
 
     @cached_property
-    def key_blocks(self) -> np.ndarray:
+    def _shares(self) -> np.ndarray:
         """Those of the embedding, or failing one, of the logits. It needs `blocks` and logits."""
         assert self.blocks is not None
         if self.settings.basis is None and not isinstance(self.spectrum, str):
-            return key_blocks(self.spectrum["shares"], self.blocks)
+            return self.spectrum["shares"]
         by_product = logits_by_product(self.model.logits, self.blocks.characters.cells)
-        if is_constant(by_product):
-            return np.empty(0, int)
-        return key_blocks(spectrum(by_product, self.blocks).shares, self.blocks)
+        return np.zeros(len(self.blocks) - 1) if is_constant(by_product) else spectrum(by_product, self.blocks).shares
+
+    @property
+    def key_blocks(self) -> np.ndarray:
+        assert self.blocks is not None
+        return key_blocks(self._shares, self.blocks)
 
     @cached_property
     def ablation(self) -> Measured:
@@ -223,7 +226,8 @@ class Study:
         found, control = ablated_losses(self.model.logits, blocks, self.model.train, choices)
         key_names, control_names = ([blocks.names[block] for block in chosen] for chosen in choices)
         controls = {"control_restricted": control.restricted, "control_excluded": control.excluded}
-        return asdict(found) | controls | {"key_blocks": key_names, "control_blocks": control_names}
+        named = {"key_blocks": key_names, "key_share": self._shares[key - 1].sum(), "control_blocks": control_names}
+        return asdict(found) | controls | named
 
     @cached_property
     def wedderburn(self) -> Measured:

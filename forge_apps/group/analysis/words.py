@@ -2,11 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from forge.analysis.section import Section
 
+Numbers = Mapping[str, Any]
+"""The results of one measure."""
+
+MOST_SAID = 3
+"""Comparisons that a finding spells out. More are counted, and left to the table."""
+
+MOST_ROWS = 20
 PAPER = "Propositions are from “Differentiable Algebra Discovery Accelerates Grokking via a Non-Fourier Mechanism”."
 
 
