@@ -227,6 +227,13 @@ def test_conditions_are_learned_needed_and_checked(cli):
         forge.load(run).predict(["CCO"])
 
 
+def test_predict_finds_the_smiles_under_their_name_in_training():
+    data = write("data.csv", y=solubility(), Structure=SMILES)
+    run = forge.train("molecules", data=data, smiles="structure", target="y", steps=0, dim=8, ensemble=1)
+    forge.predict(run, data, "out.csv")
+    assert np.corrcoef(read_table("out.csv").numbers(["y", "y_predicted"]).T)[0, 1] > 0.9
+
+
 def test_exact_steps_give_one_fit_with_snapshots_and_branches():
     data = write("data.csv", smiles=SMILES, y=solubility())
     run = forge.train("molecules", data=data, target="y", steps=4, snapshot_every=2, dim=8, compare=True)

@@ -14,8 +14,8 @@ from forge.tables import Table
 from forge_apps.molecules.features import parse
 from forge_apps.molecules.targets import Target
 
-# Squares of these, summed over any file, are still finite.
-LARGEST = 1e100
+# A condition must fit in float32.
+LARGEST = 1e38
 _UNDETERMINED = re.compile(
     r"n\.?[dt]\.?|n/[dt]|n\.a\.?|[-–—?]+|unknown|inconclusive|unspecified|not (determined|tested)"
 )

@@ -29,7 +29,7 @@ class PropertyModel:
     targets: Sequence[Target]
     conditions: Sequence[str]
     domain: Domain
-    descriptors: bool
+    settings: NetworkSettings
 
     @classmethod
     def load(cls, settings: NetworkSettings, saved: SavedModel) -> Self:
@@ -47,7 +47,7 @@ class PropertyModel:
         if kept:
             shares, calibration = np.array(kept["shares"]), unpacked(Calibration, kept["calibration"])
             kernel = kept["kernel"] and KernelModel(unpacked(KernelWeights, kept["kernel"]), len(conditions))
-        return cls(Ensemble(networks, kernel), shares, calibration, targets, conditions, domain, settings.descriptors)
+        return cls(Ensemble(networks, kernel), shares, calibration, targets, conditions, domain, settings)
 
     def predict(self, smiles: Sequence[str], features: Mapping[str, Any] | None = None) -> dict[str, np.ndarray]:
         """The columns that `forge-app predict` adds, by name. A row that cannot be read has NaN, and a flag.
@@ -63,7 +63,7 @@ class PropertyModel:
         unusable = {
             row: f"{self.conditions[at]} is blank" for row, at in np.argwhere(~np.isfinite(conditions)).tolist()
         }
-        return self.apply(featurise(smiles, self.descriptors), conditions, unusable)
+        return self.apply(featurise(smiles, self.settings.descriptors), conditions, unusable)
 
     def apply(self, read: Featurised, conditions: np.ndarray, unusable: Mapping[int, str]) -> dict[str, np.ndarray]:
         """As `predict`, from molecules that are read already. `unusable` says why some rows' conditions are."""

@@ -47,12 +47,20 @@ def _featurised(tables: Iterator[Table], column: str, descriptors: bool) -> Iter
         torch.set_num_threads(threads)
 
 
+def _usual_column(table: Table, model: PropertyModel) -> str:
+    """The only column; or the one called smiles; or the one with the name that training had."""
+    if len(table.names) == 1:
+        return "1"
+    trained = getattr(model.settings, "smiles", "smiles")
+    renamed = table.find("smiles") is None and not trained.isdigit() and table.find(trained) is not None
+    return trained if renamed else "smiles"
+
+
 def predict_file(model: PropertyModel, settings: MoleculePredictSettings) -> list[str]:
     """Copy every row, in order, and add the predictions and their flag."""
-    wanted = settings.smiles or "smiles"
-    chunks = read_chunks(settings.input, ROWS_AT_ONCE, [wanted, *model.conditions], holds_smiles)
+    chunks = read_chunks(settings.input, ROWS_AT_ONCE, [settings.smiles or "smiles", *model.conditions], holds_smiles)
     first = next(chunks)
-    column = "1" if settings.smiles is None and len(first.names) == 1 else wanted
+    column = settings.smiles or _usual_column(first, model)
     for needed in (column, *model.conditions):
         first.index(needed)
     added = list(model.predict([], dict.fromkeys(model.conditions, 0)))
@@ -64,7 +72,7 @@ def predict_file(model: PropertyModel, settings: MoleculePredictSettings) -> lis
     def rows() -> Iterator[list[Any]]:
         nonlocal total, flagged, unread
         with progress_bar("predicting", None) as show:
-            for table, read in _featurised(chain([first], chunks), column, model.descriptors):
+            for table, read in _featurised(chain([first], chunks), column, model.settings.descriptors):
                 columns = model.apply(read, *read_conditions(table, model.conditions))
                 blank = np.flatnonzero(np.isnan(columns[added[0]]))
                 first_unread.extend(table.lines[row] for row in blank[: LINES_NAMED - len(first_unread)])
