@@ -10,7 +10,7 @@ from conftest import ROOT, command
 import forge
 
 
-@pytest.mark.parametrize("name", [[], ["group"], ["hamiltonian"], ["qm9"], ["predict"], ["resume"]])
+@pytest.mark.parametrize("name", [[], ["group"], ["hamiltonian"], ["qm9"], ["analyze"], ["predict"], ["resume"]])
 def test_help_imports_nothing_heavy(name):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *command(*name, "--help")[1:]], capture_output=True, text=True

@@ -18,6 +18,7 @@ from forge.groups.operations import named_operation
 from forge.registry import TABLE_HEADS
 from forge_apps.group.analysis.runs import model_arrays
 from forge_apps.group.model import TableModel
+from forge_apps.group.writer import write_square
 
 
 @pytest.fixture
@@ -97,6 +98,20 @@ def test_a_users_table_is_analysed_by_its_predicted_group_even_once_the_file_is_
     Path("mine.csv").unlink()
     again = forge.analyze(run)
     assert "moved or changed" in again.summary[0] and again.results["spectrum"] == analysis.results["spectrum"]
+
+
+def test_a_large_runs_own_table_is_used_only_while_it_is_the_models(no_figures, monkeypatch):
+    monkeypatch.setattr("forge_apps.group.analysis.runs.PREDICTED_AGAIN", 0)
+    run = forge.train("group", group="Z8", train_fraction=0.8, seed=1)
+    with monkeypatch.context() as patch:
+        patch.delattr(TableModel, "predict")
+        assert forge.analyze(run).results["wedderburn"]["is_true_table"]
+    labels = named_group("Z8").labels
+    for other in (named_group("Q8").cells, np.zeros((8, 8), int)):
+        write_square(run.path / "completed.csv", labels, labels, other)
+        assert forge.analyze(run).results["wedderburn"]["is_true_table"]
+    (run.path / "completed.csv").unlink()
+    assert forge.analyze(run).results["wedderburn"]["is_true_table"]
 
 
 @pytest.mark.parametrize("name", ["bilinear", "paper", "dixon", "mlp", "transformer"])

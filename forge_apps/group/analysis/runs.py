@@ -1,6 +1,7 @@
 """A group run, and its snapshots, as arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from forge.analysis.layout import CURVES, head_weights
 from forge.analysis.sources import Source
 from forge.api import load
 from forge.errors import InputError
+from forge.groups.certificate import certify
 from forge.heads.group_table import first_embedding
 from forge.runs.folder import Run
 from forge.runs.saved import SavedModel
@@ -19,9 +21,13 @@ from forge.runs.store import digest
 from forge_apps.group.analysis.study import Subject
 from forge_apps.group.app import GroupApp
 from forge_apps.group.examples import Examples
-from forge_apps.group.model import TableModel
+from forge_apps.group.model import TableModel, predict_pairs
+from forge_apps.group.reader import read_cayley_table
 from forge_apps.group.recipes import NO_AXIOMS
 from forge_apps.group.settings import GroupSettings
+
+# Up to this order, predicting a table is quicker than reading it.
+PREDICTED_AGAIN = 256
 
 
 def _as_array(value: Any) -> Any:
@@ -38,15 +44,24 @@ def model_arrays(model: TableModel, name: str, **fields: Any) -> TableArrays:
     arrays_of: Any = getattr(type(model.head), "arrays", None)
     given = arrays_of(model.head) if arrays_of else first_embedding(model.head, len(model.labels))
     weights = head_weights({key: _as_array(one) for key, one in given.items()}, len(model.labels), f"{name}'s head")
-    return TableArrays(
-        name=name,
-        labels=model.labels,
-        train=model.known,
-        given_logits=logits,
-        given_table=model.table,
-        **weights,
-        **fields,
-    )
+    own: dict[str, Any] = {"train": model.known, "given_logits": logits, "given_table": model.table}
+    return TableArrays(name=name, labels=model.labels, **(own | weights | fields))
+
+
+def _predicted(run: Run, model: TableModel) -> np.ndarray:
+    """A large table takes n³ logits to predict, so the run's own copy serves if it is still the model's.
+
+    A few edited cells would leave no group, and another group differs in enough cells for a sample to show it.
+    """
+    order = len(model.labels)
+    if order > PREDICTED_AGAIN and run.metrics["is_group"]:
+        with suppress(InputError):
+            kept = read_cayley_table(run.path / "completed.csv")
+            if kept.labels == model.labels and certify(kept.cells, kept.labels).is_group:
+                pairs = np.random.default_rng(0).integers(order, size=(2, 8 * order))
+                if np.array_equal(predict_pairs(model.head, order, pairs), kept.cells[*pairs]):
+                    return kept.cells
+    return model.table()
 
 
 def _curves(run: Run) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -81,8 +96,9 @@ def open_run(source: Source) -> Subject:
     curves, fits = _curves(run)
     remarks = [] if examples else ["The table that it was trained on has moved or changed, so the truth is unknown."]
     model = model_arrays(
-        load(run, head=source.head),
+        final := load(run, head=source.head),
         source.name,
+        given_table=partial(_predicted, run, final),
         table=examples.truth.cells if examples else None,
         curves=curves,
         seed=config["seed"],
