@@ -15,7 +15,8 @@ from forge.errors import InputError, suggest
 
 MAX_NUMBERS = 2**28
 # zipfile raises RuntimeError for a password, and its subclass NotImplementedError for an unknown compression.
-_DAMAGE = (ValueError, TypeError, OverflowError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, TokenError)
+_DAMAGE = (ValueError, TypeError, OverflowError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_BAD_HEADER = (SyntaxError, TokenError)
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}. Check that it is the right file.") from None
-    except _DAMAGE as error:
+    except (*_DAMAGE, *_BAD_HEADER) as error:
         raise InputError(
             f"{path} cannot be read as arrays of real numbers: {str(error)[:200]}. Save it with numpy.savez."
         ) from None
@@ -38,11 +39,16 @@ def array_names(path: Path) -> list[str]:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
-def _numbers_in(archive: zipfile.ZipFile, name: str) -> int:
+def _numbers_in(path: Path, archive: zipfile.ZipFile, name: str) -> int:
     """By the array's header, which is what NumPy allocates for. Long text counts as several numbers."""
     with archive.open(f"{name}.npy") as file:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(
+            f"{path}, array {name}: it holds Python objects, which are never unpickled. "
+            "Save numbers or text, and leave out what is None."
+        )
     return abs(math.prod(shape)) * (1 if dtype.kind in "biuf" else 1 + dtype.itemsize // 8)
 
 
@@ -53,7 +59,7 @@ def read_arrays(path: Path, names: Iterable[str], dtype: type | None = None) -> 
         if name not in known:
             raise InputError(f"{path} has no array {name!r}. {suggest(name, known)}")
     with _opened(path) as archive:
-        if (total := sum(_numbers_in(archive, name) for name in names)) > MAX_NUMBERS:
+        if (total := sum(_numbers_in(path, archive, name) for name in names)) > MAX_NUMBERS:
             raise InputError(f"{path} unpacks to {total:,} numbers, and the limit is {MAX_NUMBERS:,}. Save fewer.")
         for name in names:
             with archive.open(f"{name}.npy") as file:

@@ -155,6 +155,35 @@ def test_small_outliers_in_exact_data_have_no_effect():
     assert run.metrics["force_exponent"] == pytest.approx(-2, abs=1e-8)
 
 
+def test_a_swing_that_is_held_before_its_release():
+    x = np.concatenate([np.full(60, 0.6), simulate(swing, [0.6, 0], T[:540])[:, 0]]) + noise(600, 1e-3)
+    run = learn("x", save("t,x", T, x))
+    assert stiffness(run) == pytest.approx(9.81, rel=1e-3)
+    assert "rows at rest before the motion starts, from data.csv, line 2" in said(run)
+
+
+@pytest.mark.parametrize("lost", ["zeros", "the last position"])
+def test_a_tracker_that_loses_the_body(lost):
+    x = 5 + np.cos(3 * T) + noise(600, 3e-3)
+    x[200:240] = 0 if lost == "zeros" else x[199]
+    run = learn("x", save("t,x", T, x))
+    assert (run.metrics["structure"], stiffness(run)) == ("polynomial of degree 2", pytest.approx(9, rel=1e-3))
+    assert "rows that repeat one position" in said(run)
+
+
+def test_noise_on_an_angle_that_beats_is_no_jump():
+    t = np.arange(1200) * 0.05
+    beats = np.column_stack([np.cos(3.46 * t) + sign * np.cos(3.69 * t) for sign in (1, -1)]) / 8
+    save("t,a,b", t, beats + noise((1200, 2), 2e-3, seed=100))
+    task, _ = forge.prepare("hamiltonian", data="data.csv", time="t", positions="a,b", angles="a,b")
+    assert (task.motion.source.notes, task.motion.rows.track.max()) == ([], 0)
+
+
+def test_a_blank_line_does_not_end_an_xyz_file_unseen(refused):
+    Path("md.xyz").write_text("1\n\nH 0 0 0\n" * 40 + "\n" + "1\n\nH 0 0 0\n" * 40)
+    assert "frame 41: there is a blank line" in refused("hamiltonian", "--data", "md.xyz", "--dt", 1)
+
+
 def test_a_fast_passage_is_no_outlier():
     t = np.arange(600) * 0.1
     run = learn("x,y", save("t,x,y,vx,vy", t, simulate(gravity, [1.7, 0, 0, 0.42], t)), velocities="vx,vy")
@@ -245,7 +274,8 @@ def test_npz_with_an_axis_of_runs(clock):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"q": np.array([{}] * 50), "t": T[:50]}, "cannot be read as arrays of real numbers"),
+        ({"q": np.array([{}] * 50), "t": T[:50]}, "never unpickled"),
+        ({"q": np.ones(50, complex), "t": T[:50]}, "cannot be read as arrays of real numbers"),
         ({"q": np.ones((2, 50)), "t": T[:50]}, "may be coordinates or runs"),
         ({"q": np.ones(49), "t": T[:50]}, "has the shape (49,) and the times have (50,)"),
         ({"qq": np.ones(50), "t": T[:50]}, "Did you mean 'qq'?"),

@@ -155,3 +155,30 @@ def test_a_law_that_only_comes_near_the_data_says_so():
 def test_a_thermostat_is_not_hamiltonian(shared):
     run = forge.train("hamiltonian", data=shared("trajectories/lif_langevin.xyz"), dt=0.99174)
     assert run.summary[0].startswith("The data is not Hamiltonian")
+
+
+def test_a_thrown_ball_has_no_angle():
+    t = np.arange(40) / 30
+    path = np.column_stack([0.2 + 2.5 * t + noise(40, 3e-3, 100), 1 + 6 * t - 4.905 * t**2 + noise(41, 3e-3, 100)[1:]])
+    metrics = learn("x,y", save("t,x,y", t, path)).metrics
+    assert (metrics["structure"], metrics["conserved"]) == ("uniform field", ["energy"])
+
+
+def test_a_mass_on_a_spring_under_gravity_gets_its_pivot():
+    def acceleration(q, v):
+        return -30 * (1 - 1 / np.hypot(*q)) * q + [0, -9.81]
+
+    t = np.arange(500) * 0.02
+    path = simulate(acceleration, [0.5, -1.4, 0, 0], t)[:, :2] + [3, 2] + noise((500, 2), 2e-3)
+    metrics = learn("x,y", save("t,x,y", t, path), friction="none").metrics
+    assert metrics["centre"] == pytest.approx([3, 2], abs=0.02)
+    assert metrics["stiffness"][0] == pytest.approx(9.81 / (1 + 9.81 / 30), rel=0.01)
+
+
+def test_a_resumed_run_does_not_screen_again(monkeypatch):
+    t = np.arange(300) * 0.1
+    run = learn("x", save("t,x", t, np.cos(t) + noise(300, 0.01)))
+    model = run.model_file.read_bytes()
+    run.model_file.unlink()
+    monkeypatch.setattr("forge_apps.hamiltonian.fitting.search.screen", None)
+    assert forge.resume(run).model_file.read_bytes() == model

@@ -67,6 +67,10 @@ class Dynamics(nn.Module):
             lambda q, w: torch.cat([q, self.structured.inertia.momentum(q, w / self.gain)], 1), scaled
         )
 
+    def velocities(self, scaled: np.ndarray) -> np.ndarray:
+        """dq/dt of scaled states, in the head's units."""
+        return self.in_pieces(self.structured.velocity, self.to_canonical(scaled))
+
     def from_canonical(self, scaled: np.ndarray) -> np.ndarray:
         if not self.has_velocities:
             return scaled

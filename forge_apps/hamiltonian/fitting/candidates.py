@@ -100,7 +100,9 @@ def larger(motion: Motion, structure: Structure) -> list[Structure]:
         return _more_coupled(structure)
     if structure.radial:
         kinds = len({*links_of(structure).values()})
-        return [replace(structure, curve=size) for size in CURVES if structure.curve < size <= MOST_TERMS / kinds]
+        # Beside a field, the shortest curve would pass its own error on to that field and to the centre.
+        curves = CURVES[1:] if structure.degree else CURVES
+        return [replace(structure, curve=size) for size in curves if structure.curve < size <= MOST_TERMS / kinds]
     degrees: tuple[int, ...] = () if structure.smooth else HARMONICS if structure.periodic else DEGREES
     # Enough harmonics fit anything on part of a turn, so there only a short series is evidence of an angle.
     guessed = [index for index in structure.periodic if index not in motion.periodic]

@@ -17,6 +17,7 @@ RIVAL, BEHIND, FITS = 1.4, 5.0, 0.1
 SHORTLIST = 3
 # Accelerations from neighbouring rows are seldom better than this, whatever the noise.
 RESOLUTION = 1e-3
+ROUNDING = 1e-16
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def _outclassed(structure: Structure, known: list[Screened]) -> bool:
     """Whether its bodies or angles have done far worse than something else that fits."""
 
     def reading(one: Structure) -> tuple[object, ...]:
-        return one.radial, one.bodies, one.periodic
+        return one.radial, one.bodies, one.periodic, bool(one.radial and one.degree)
 
     own = [one.misfit for one in known if reading(one.structure) == reading(structure)]
     best, is_fallback = min((one.misfit for one in known), default=1), not (structure.radial or structure.periodic)
@@ -91,7 +92,7 @@ def shortlist(ladders: list[list[Screened]]) -> list[Screened]:
         one for one in known if one.size <= first.size and one.misfit < first.misfit + 4 * one.noise and one != first
     ]
     bests = [
-        min(own, key=lambda one: (round(one.misfit / one.noise), one.size))
+        min(own, key=lambda one: (round(one.misfit / max(one.noise, ROUNDING)), one.size))
         for ladder in ladders
         if (own := [one for one in ladder if one in near])
     ]

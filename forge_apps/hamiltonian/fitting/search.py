@@ -1,16 +1,20 @@
 """Finding the structure: start simple, and keep an addition only if rollouts on the rows set aside improve."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from forge.errors import DamagedFileError
 from forge.heads.hamiltonian.structured.design import Structure
+from forge.runs.store import digest, load_tree, save_tree
 from forge_apps.hamiltonian.fitting.candidates import frictions, inertias, larger, perturbed
-from forge_apps.hamiltonian.fitting.screening import screen, shortlist
+from forge_apps.hamiltonian.fitting.screening import Screened, screen, shortlist
 from forge_apps.hamiltonian.fitting.shooting import Score, shoot
 from forge_apps.hamiltonian.fitting.task import EXACT
 from forge_apps.hamiltonian.fitting.trials import Trial, Trials
 from forge_apps.hamiltonian.fitting.uncertainty import drives, insignificant, negative_friction, without
+from forge_apps.hamiltonian.layout import frozen
 
 # An addition must remove this share of the error that is not noise, and this many squares of the noise.
 SHARE, CHI_SQUARE = 0.25, 6.0
@@ -36,10 +40,26 @@ def _keep(trial: Trial) -> Trial:
     return trial
 
 
+def _screened(trials: Trials) -> list[list[Screened]]:
+    """Kept beside the checkpoints, so that a resumed run does not screen again."""
+    session, potential = trials.session, trials.session.settings.potential
+    path = session.run.checkpoints / f"{trials.name}-screened.safetensors"
+    identity = digest({"outliers": trials.motion.wrong}, f"{session.data_hash} {potential}")
+    with suppress(FileNotFoundError, DamagedFileError):
+        if (stored := load_tree(path))["identity"] == identity:
+            return [
+                [Screened(**one | {"structure": Structure(**frozen(one["structure"]))}) for one in ladder]
+                for ladder in stored["ladders"]
+            ]
+    ladders = screen(trials.motion, potential)
+    save_tree(path, {"identity": identity, "ladders": [[*map(asdict, ladder)] for ladder in ladders]})
+    return ladders
+
+
 class Search:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.motion, self.settings = trials, trials.motion, trials.session.settings
-        self.screened = screen(self.motion, self.settings.potential)
+        self.screened = _screened(trials)
         self._rivals: list[Structure] = []
         self._rejected: dict[tuple[Structure, int], float] = {}
 
@@ -52,7 +72,7 @@ class Search:
         if self.settings.single_fit:
             return self._improve(best, 0)
         self._rivals = [one.structure for one in rivals]
-        return self._simplify(self._lengthen(self._improve(best)))
+        return self._simplify(self._swap_friction(self._lengthen(self._improve(best))))
 
     def _lengthen(self, best: Trial) -> Trial:
         """Longer rollouts pin frequencies and weak friction down, until the model's errors or chaos take over."""
@@ -69,6 +89,14 @@ class Search:
                     trial.kept &= trial.length < longer.length
                 break
             best = _keep(longer)
+        return best
+
+    def _swap_friction(self, best: Trial) -> Trial:
+        """One kind was chosen on short rollouts, where any kind makes a swing shrink. Long ones tell them apart."""
+        if len(chosen := best.structure.friction) == 1 and best.length > self.motion.period:
+            for other in frictions(_bare(best.structure), {*self.settings.friction} - {*chosen}):
+                if trial := self._try(other, best):
+                    best = _keep(trial)
         return best
 
     def _beats(self, trial: Trial, best: Trial, fine_share: float) -> bool:
@@ -141,4 +169,10 @@ class Search:
                 simpler = self.trials.fit(without(best.model, labels), best.length, best)
                 if not better(best.score, simpler.score) and not drives(simpler.model, simpler.shot):
                     best = _keep(simpler)
+        # A coordinate was tried as an angle, and no term is left that needs it to be one.
+        if idle := {*best.structure.periodic} - {*self.motion.periodic} - best.model.structured.angles_in_use():
+            periodic = tuple(index for index in best.structure.periodic if index not in idle)
+            plain = replace(best.structure, periodic=periodic, linked=False, dropped=())
+            if not better(best.score, (trial := self.trials.fit(plain, best.length, best)).score):
+                return self._simplify(_keep(trial))
         return best

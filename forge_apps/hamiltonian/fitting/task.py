@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
 from forge.heads.hamiltonian.structured.design import Kinematics
 from forge.heads.hamiltonian.structured.solve import solve
@@ -33,12 +34,16 @@ def inverse_root(normal: Tensor) -> Tensor:
 
 @dataclass
 class ShootingTask(CurvedTask[Dynamics]):
-    """`start` is the weights to begin from, or the motion to fit them to in closed form."""
+    """`start` is the weights to begin from, or the motion to fit them to in closed form.
+
+    A model that no user can load `is_scratch`, and is spared working out its training region.
+    """
 
     motion: Motion
     design: Design
     start: Kinematics | Mapping[str, Tensor]
     windows: Windows
+    is_scratch: bool = False
     _last: tuple[Tensor, Shot] | None = field(default=None, repr=False)
 
     def build_model(self) -> Dynamics:
@@ -47,12 +52,13 @@ class ShootingTask(CurvedTask[Dynamics]):
             solve(model.structured, self.start)
         else:
             model.load_state_dict(self.start)
-        model.region.enclose(self.motion.sample)
+        if not self.is_scratch:
+            model.region.enclose(self.motion.sample)
         return model
 
     def shot(self, model: Dynamics) -> Shot:
         """The loss, its gradient, its curvature and the evaluation all ask for the same one."""
-        weights = torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
+        weights = parameters_to_vector(model.parameters()).detach()
         if self._last is None or not torch.equal(self._last[0], weights):
             self._last = weights, shoot(model, self.motion, self.windows, weight_names(model))
         return self._last[1]
@@ -61,7 +67,7 @@ class ShootingTask(CurvedTask[Dynamics]):
         return ()
 
     def losses(self, model: Dynamics, batch: Any, axioms: Collection[str]) -> dict[str, Tensor]:
-        shot, weights = self.shot(model), torch.cat([parameter.flatten() for parameter in model.parameters()])
+        shot, weights = self.shot(model), parameters_to_vector(model.parameters())
         # The value and the gradient are known, and this hands both to automatic differentiation.
         slope = -2 / shot.score.values * shot.pull.to(weights)
         return {"task": shot.score.error**2 + slope @ (weights - weights.detach())}
@@ -85,9 +91,7 @@ class ShootingTask(CurvedTask[Dynamics]):
         return min(evaluations[-1]["left_to_gain"] ** 2, before.error**2 - now.error**2) <= enough
 
     def describe(self) -> dict[str, Any]:
-        return self.design.describe(self.motion.layout) | {
-            "window": int(self.windows.count.max() * self.windows.stride)
-        }
+        return self.design.describe(self.motion.layout) | {"window": self.windows.longest}
 
     def data(self) -> Mapping[str, Any]:
         return self.motion.identity

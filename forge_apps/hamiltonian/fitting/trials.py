@@ -94,7 +94,8 @@ class Trials(list[Trial]):
         )
         same = parent is not None and parent.structure == structure
         start = parent.model.state_dict() if parent and same else self._accelerations(structure, size, parent)
-        task = ShootingTask(motion, replace(self.design, structure=structure), start, windows)
+        design = replace(self.design, structure=structure)
+        task = ShootingTask(motion, design, start, windows, is_scratch=settings.snapshot_every is None)
         brief = replace(settings, max_steps=min(STEPS, settings.max_steps), steps=0 if settings.single_fit else None)
         fit = self.session.fit(f"{self.name}-{len(self) + 1}", task, brief)
         self.work += (fit.steps + 2) * windows.count.sum() * motion.dim * (2 * motion.dim + size)

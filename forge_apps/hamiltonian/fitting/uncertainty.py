@@ -113,7 +113,5 @@ def drives(model: Dynamics, shot: Shot) -> bool:
     if (friction := model.structured.friction) is None:
         return False
     states = shot.states[~np.isnan(shot.states).any(1)][:: len(shot.states) // 1024 + 1]
-    v = model.in_pieces(model.structured.velocity, model.to_canonical(states))
-    v = v * np.array([1, 0.3, 0.1, 0.03])[:, None, None]
-    power = (friction.force(np)(v.reshape(-1, model.dim)).reshape(v.shape) * v).sum(-1)
+    power = friction.power(model.velocities(states) * np.array([1, 0.3, 0.1, 0.03])[:, None, None])
     return bool((power.clip(min=0).sum(1) > -DRIVING_SHARE * power.sum(1)).any())

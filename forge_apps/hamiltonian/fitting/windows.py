@@ -24,6 +24,11 @@ class Windows:
     def __len__(self) -> int:
         return len(self.first)
 
+    @property
+    def longest(self) -> int:
+        """In rows of the recording, skipped ones included."""
+        return int(self.count.max() * self.stride)
+
     def indices(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows [windows, longest] and which are real. A window's last row is repeated to fit."""
         steps, count = np.arange(self.count[chosen].max()), self.count[chosen, None]

@@ -1,4 +1,4 @@
-"""Finding mis-tracked rows, and the joins between runs that nothing else marks."""
+"""Finding mis-tracked rows, the joins between runs that nothing else marks, and rows of no free motion."""
 
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ SUSPECT_SIGMAS, OUTLIER_SIGMAS = 4.0, 6.0
 SMALLEST_OUTLIER, SMALLEST_JOIN = 0.03, 0.01
 SHORTEST_RUN = 12
 ROUNDS = 3
+SHORTEST_REST = 8
 
 
 def _around(values: np.ndarray, padding: int, size: int) -> np.ndarray:
@@ -32,6 +33,11 @@ class Inspector:
         self.spread = np.where(high > low, (high - low) / 3, (high - low).max() / 3) + 1e-300
         self.noise = noise_level(training)
         usual = np.maximum(typical(roughness(training, ORDER)), self.noise)
+        if periods:
+            # Where an angle's cosine is flat, it hides the noise that shows elsewhere. The sine has it there.
+            for sizes in (self.spread, self.noise, usual):
+                pairs = sizes[-2 * len(periods) :].reshape(2, -1)
+                pairs[:] = pairs.max(0)
         self.limit = np.maximum(SUSPECT_SIGMAS * usual, SMALLEST_OUTLIER / 10 * self.spread)
 
     def _embedded(self, recording: Recording) -> Recording:
@@ -77,6 +83,19 @@ class Inspector:
         found[rows] = off & (others.track[near] == recording.piece[rows])
         return found
 
+    def before_release(self, recording: Recording) -> np.ndarray:
+        """The rows at the start of a track in which the body is held still.
+
+        From rest, a free body takes twice as long to go four times as far. After a wait, it takes little longer.
+        """
+        edges, values = edges_of(recording.track), self._embedded(recording).values
+        first = edges[:-1].repeat(np.diff(edges))
+        moved = (np.abs(values - values[first]) / (OUTLIER_SIGMAS * self.noise + SMALLEST_OUTLIER * self.spread)).max(1)
+        elapsed = recording.times - recording.times[first]
+        stirs, leaves = (np.minimum.reduceat(np.where(moved > far, elapsed, np.inf), edges[:-1]) for far in (1, 4))
+        waits = (leaves < 1.4 * stirs) & (stirs >= SHORTEST_REST * recording.interval)
+        return elapsed < np.where(waits, stirs, 0).repeat(np.diff(edges))
+
     def inspect(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
         """The rows that are outliers, and the rows that start another run."""
         outlier, starts = np.zeros((2, len(recording)), dtype=bool)
@@ -93,3 +112,10 @@ class Inspector:
         edges = edges_of(recording.split_after(starts[1:]).track)
         stray = starts[edges[:-1]] & np.append(starts, False)[edges[1:]] & (np.diff(edges) < SHORTEST_RUN)
         return outlier | stray.repeat(np.diff(edges)), starts
+
+
+def frozen_rows(positions: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Stretches of equal rows with a jump at an end, as a tracker writes while it has lost the body."""
+    edges = edges_of(np.concatenate([[0], (positions[1:] != positions[:-1]).any(1).cumsum()]))
+    jumps = starts[edges[:-1]] | np.append(starts, False)[edges[1:]]
+    return (jumps & (np.diff(edges) >= SHORTEST_REST)).repeat(np.diff(edges))

@@ -12,7 +12,7 @@ from forge.heads.hamiltonian.structured.design import Frame
 from forge_apps.hamiltonian.chart import Chart
 from forge_apps.hamiltonian.layout import Layout
 from forge_apps.hamiltonian.preparing.angles import check_radians, find_angles, unwrapped
-from forge_apps.hamiltonian.preparing.cleaning import Inspector
+from forge_apps.hamiltonian.preparing.cleaning import Inspector, frozen_rows
 from forge_apps.hamiltonian.preparing.constraints import find_chart
 from forge_apps.hamiltonian.preparing.motion import ASIDE, FITTED, HELD, Motion
 from forge_apps.hamiltonian.preparing.smoothing import choose_width, local_fit, noise_level
@@ -29,6 +29,10 @@ def _steps(rows: Recording) -> np.ndarray:
     return np.diff(rows.times)[rows.same_track]
 
 
+def _is_enough(rows: Recording, held: np.ndarray) -> bool:
+    return len(_steps(rows.take(~held))) >= MIN_TRAINING_STEPS and len(_steps(rows.take(held))) > 0
+
+
 def _split(source: Source, settings: HamiltonianSettings) -> tuple[Recording, np.ndarray]:
     """The rows, with a new track after each long pause, and which are held out."""
     rows, start, files = source.recording, settings.validate_from, ", ".join(source.files)
@@ -38,7 +42,7 @@ def _split(source: Source, settings: HamiltonianSettings) -> tuple[Recording, np
         rows = rows.split_after(np.diff(rows.times) > PAUSE * rows.interval)
         if start is None:
             held = set_aside(rows, settings.split_seed or 0) if source.simulated is None else source.simulated
-    if len(_steps(rows.take(~held))) >= MIN_TRAINING_STEPS and len(_steps(rows.take(held))):
+    if _is_enough(rows, held):
         return rows, held
     if start is not None and len(rows) > MIN_TRAINING_STEPS + 2:
         raise InputError(
@@ -52,34 +56,57 @@ def _split(source: Source, settings: HamiltonianSettings) -> tuple[Recording, np
     )
 
 
-def _inspect(source: Source, rows: Recording, held: np.ndarray, columns: slice, angles: dict[int, float]) -> np.ndarray:
-    """Which rows are outliers in these columns, and which start another run."""
-    rows, marks = replace(rows, values=rows.values[:, columns]), np.zeros((2, len(rows)), dtype=bool)
-    inspector = Inspector(training := rows.take(~held), angles)
+def _inspect(source: Source, inspector: Inspector, rows: Recording, held: np.ndarray) -> np.ndarray:
+    """Which rows are outliers, and which start another run."""
+    marks = np.zeros((2, len(rows)), dtype=bool)
     if source.simulated is None:
         marks[:] = inspector.inspect(rows)
-    marks[:, ~held] = inspector.inspect(training)
+    marks[:, ~held] = inspector.inspect(rows.take(~held))
     return marks
 
 
-def _clean(source: Source, rows: Recording, held: np.ndarray, angles: dict[int, float]) -> tuple[Recording, np.ndarray]:
-    """The rows, with a new track after each jump, and which have a wrong position, and a wrong rate."""
+def _unfree(source: Source, inspector: Inspector, positions: Recording, starts: np.ndarray) -> np.ndarray:
+    """The rows that show no motion under the law, each kind with a note."""
+    if source.simulated is not None:
+        return np.zeros(len(positions), dtype=bool)
+    frozen = frozen_rows(positions.values, starts)
+    waiting = inspector.before_release(positions) & ~frozen
+    for rows, why in (frozen, "that repeat one position beside a jump"), (waiting, "at rest before the motion starts"):
+        if rows.any():
+            first = source.place(positions.origin[rows.argmax()])
+            source.notes.append(f"Left out {rows.sum():,} rows {why}, from {first}.")
+    return frozen | waiting
+
+
+def _clean(
+    source: Source, rows: Recording, held: np.ndarray, angles: dict[int, float]
+) -> tuple[Recording, np.ndarray, np.ndarray]:
+    """The rows of free motion, with a new track after each jump.
+
+    Then which of them are held out, and which have a wrong position, and a wrong rate.
+    """
     if gaps := int((rows.same_track & (np.diff(rows.times) > 1.75 * rows.interval)).sum()):
         wide = int((rows.same_track & ~rows.unbroken).sum())
         source.notes.append(
             f"There are {gaps:,} gaps in time. Nothing was fitted across the {wide:,} of over {GAP:g} rows."
         )
-    wrong = np.zeros((2, len(rows)), dtype=bool)
-    wrong[0], starts = _inspect(source, rows, held, slice(source.dim), angles)
+    wrong, positions = np.zeros((2, len(rows)), dtype=bool), replace(rows, values=rows.values[:, : source.dim])
+    inspector = Inspector(positions.take(~held), angles)
+    wrong[0], starts = _inspect(source, inspector, positions, held)
     if jumps := np.flatnonzero(starts & ~wrong[0]).tolist():
         first = source.place(rows.origin[jumps[0]])
         source.notes.append(
             f"The motion jumps {len(jumps):,} times, first at {first}. A new trajectory starts at each."
         )
     rows = rows.split_after(starts[1:])
+    if (unfree := _unfree(source, inspector, replace(positions, track=rows.track), starts)).any():
+        rows, held, wrong = rows.take(~unfree), held[~unfree], wrong[:, ~unfree]
+        if not _is_enough(rows, held):
+            raise InputError(f"{source.files[0]} has too little motion. {source.notes[-1]} Remove those rows.")
     if rows.values.shape[1] > source.dim:
-        wrong[1] = _inspect(source, rows, held, slice(source.dim, None), {})[0]
-    return rows, wrong
+        rates = replace(rows, values=rows.values[:, source.dim :])
+        wrong[1] = _inspect(source, Inspector(rates.take(~held), {}), rates, held)[0]
+    return rows, held, wrong
 
 
 def _expected_masses(
@@ -141,7 +168,7 @@ def prepare_motion(source: Source, settings: HamiltonianSettings, one_unit: bool
     angles = find_angles(source, raw.take(~held), settings)
     if settings.angles:
         check_radians(source, raw.take(~held), angles)
-    raw, wrong = _clean(source, raw, held, angles)
+    raw, held, wrong = _clean(source, raw, held, angles)
     training = raw.take(~held & ~wrong.any(0))
     chart = find_chart(source, training, angles)
     periodic = [index for index, column in enumerate(chart.free) if column in angles]

@@ -79,8 +79,7 @@ def balances(model: Dynamics, motion: Motion) -> list[Balance]:
     kinetic = float(np.mean(energy - model.hamiltonian(q, 0 * p))) + 1e-300
     work = np.zeros(len(at))
     if friction := model.structured.friction:
-        v = model.in_pieces(model.structured.velocity, model.to_canonical(states))
-        power = (friction.force(np)(v) * v).sum(1) * layout.frame.energy
+        power = friction.power(model.velocities(states)) * layout.frame.energy
         work[1:] = np.cumsum((power[1:] + power[:-1]) / 2 * np.diff(rows.times[at]) * (np.diff(rows.track[at]) == 0))
     sizes = (
         variation(energy),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from forge.heads.hamiltonian.structured.inertia import MassMatrix
 from forge.runs.figures import ReportTable
 from forge_apps.hamiltonian.fitting.candidates import describe
 from forge_apps.hamiltonian.fitting.search import Search
@@ -54,6 +55,10 @@ def add_law(found: Findings, model: Dynamics, physics: Physics, masses_absolute:
     if written := formulas(physics.readings):
         beside = " (beside the radial potential)" * bool(structure.radial)
         found.lines.append("; ".join(f"{name} = {text}" for name, text in written.items()) + f"{beside}.")
+    inertia = model.structured.inertia
+    couples = isinstance(inertia, MassMatrix) and any(row != column for row, column, _ in inertia.entries)
+    if couples and not structure.inertia_degree and model.layout.rates != "momenta":
+        found.lines.append("Small swings cannot tell this coupling through M from one through V, such as a spring's.")
     if "force exponent" in parts:
         found.lines.append(
             f"The attraction is k·r^n, with n = {words('force exponent')} and k = {words('force strength')}."
@@ -136,7 +141,7 @@ def add_search(found: Findings, search: Search) -> None:
         (
             describe(trial.structure, names) + ", less some terms" * bool(trial.structure.dropped),
             trial.model.structured.size,
-            int(trial.task.windows.count.max() * trial.task.windows.stride),
+            trial.task.windows.longest,
             trial.score.error,
             "kept" if trial.kept else "rejected",
         )

@@ -1,6 +1,6 @@
 """What a fitted law says, with uncertainties: each number is also read off models that fit the data as well."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,10 +45,10 @@ class Physics:
     box: np.ndarray
 
 
-def _measure(read: Callable[[Dynamics], Any], model: Dynamics, others: Sequence[Dynamics]) -> Measured:
-    value = np.asarray(read(model))
+def _scatter(values: Sequence[Any], centre: Any) -> np.ndarray:
+    """Of what was read off the other models, about what was read off the fitted one."""
     with np.errstate(all="ignore"):
-        return Measured(value, np.sqrt(np.mean([np.square(read(other) - value) for other in others], axis=0)))
+        return np.sqrt(np.square(np.subtract(values, centre)).mean(0))
 
 
 def _rest(model: Dynamics, others: Sequence[Dynamics], found: Equilibrium) -> Rest:
@@ -60,10 +60,9 @@ def _rest(model: Dynamics, others: Sequence[Dynamics], found: Equilibrium) -> Re
         place = (place * frame.unit + frame.origin) * model.layout.chart.shown
         return np.concatenate([stiffness, np.sqrt(np.abs(stiffness)) / (2 * np.pi), place])
 
-    whole = _measure(read, model, others)
-    stiffness, frequencies, place = map(
-        Measured, *(np.split(part, [count, 2 * count]) for part in vars(whole).values())
-    )
+    values = read(model)
+    doubts = _scatter([read(other) for other in others], values)
+    stiffness, frequencies, place = map(Measured, *(np.split(part, [count, 2 * count]) for part in (values, doubts)))
     return Rest(found.stable, place, stiffness, frequencies if found.stable else None)
 
 
@@ -88,7 +87,8 @@ def read_physics(model: Dynamics, motion: Motion, shot: Shot | None) -> Physics:
     def trace(model: Dynamics) -> list[Profile]:
         return axis_profiles(model, through, *box) if distances is None else radial_profiles(model, distances)
 
-    bands = _measure(lambda model: np.array([one[2:] for one in trace(model)]), model, others).doubt
-    doubts = _measure(lambda model: np.array([one.value for one in readings(model)]), model, others).doubt
+    profiles, numbers = trace(model), readings(model)
+    bands = _scatter([[one[2:] for one in trace(other)] for other in others], [one[2:] for one in profiles])
+    doubts = _scatter([[one.value for one in readings(other)] for other in others], [one.value for one in numbers])
     rests = [_rest(model, others, found) for found in equilibria]
-    return Physics(readings(model), doubts, rests, list(zip(trace(model), bands, strict=True)), np.array(box))
+    return Physics(numbers, doubts, rests, list(zip(profiles, bands, strict=True)), np.array(box))

@@ -10,7 +10,7 @@ from forge_apps.hamiltonian.reporting.forecast import Forecast
 # A forecast counts as good while its error, less the noise, is below this share of the naive forecast's.
 GOOD_FORECAST = 0.15
 WANDERING_ENERGY, ROUGH = 0.1, 0.02
-CAUSES = "A thermostat, a drive, a magnetic force, rows too far apart or a missing coordinate can cause that."
+CAUSES = "A thermostat, a drive, a magnetic force, collisions, sparse rows or a missing coordinate can cause that."
 
 
 @np.errstate(all="ignore")

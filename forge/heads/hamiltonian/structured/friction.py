@@ -76,3 +76,7 @@ class Friction(nn.Module):
             return (parts * (drag @ to_terms.T)) @ to_parts.T
 
         return evaluate
+
+    def power(self, v: np.ndarray) -> np.ndarray:
+        """The rate at which it gives energy to motion at the velocities [..., dim]."""
+        return (self.force(np)(v) * v).sum(-1)

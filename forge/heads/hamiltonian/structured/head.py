@@ -43,6 +43,12 @@ class StructuredHead(HamiltonianHead):
         """The terms whose coefficients can be dropped one by one, by their coefficients' name."""
         return {f"{name}.coefficients": term for name, term in self.named_children() if hasattr(term, "labels")}
 
+    def angles_in_use(self) -> set[int]:
+        """The coordinates of which V or M has a harmonic."""
+        terms = [*self.series.terms] if self.series else []
+        terms += [term for *_, term in self.inertia.entries] if isinstance(self.inertia, MassMatrix) else []
+        return {index for term in terms for index, wave in enumerate(term.waves) if wave}
+
     def potential(self, q: Tensor) -> Tensor:
         return sum((term(q) for term in self.potentials), q.new_zeros(len(q)))
 

@@ -17,10 +17,12 @@ from forge.heads.hamiltonian.structured.design import (
     Structure,
     add_constants,
     arrays,
+    tensor_of,
 )
 from forge.heads.hamiltonian.structured.series import Basis, terms_up_to
 
 FIRST_EXPONENTS = (-7.0, -2.0, 1.0, 4.0)
+LANDMARKS = 16
 EDGE = 1 - 1e-12  # The slope of arccos is infinite at 1.
 
 
@@ -28,6 +30,31 @@ def links_of(structure: Structure) -> dict[tuple[int, ...], tuple[int, ...]]:
     """The bodies of each distance, and their species. Links of the same species share a potential."""
     links = combinations(range(len(structure.bodies)), 2 if structure.radial == "pairwise" else 1)
     return {link: tuple(sorted(structure.species[body] for body in link)) for link in links}
+
+
+def _centre(points: Tensor, pulls: Tensor, trust: Tensor) -> Tensor:
+    """The point nearest to every line of acceleration. A faint ridge settles what those leave open."""
+    pulls, middle = pulls * trust, points.mean(0)
+    strength = pulls.square().sum(1, keepdim=True)
+    normal = (strength.sum() * (1 + 1e-12) + 1e-200) * torch.eye(len(middle)).to(pulls) - pulls.T @ pulls
+    across = strength * (points - middle) - pulls * (pulls * (points - middle)).sum(1, keepdim=True)
+    return middle + torch.linalg.solve(normal, across.sum(0))
+
+
+def _centre_in_a_field(points: Tensor, pulls: Tensor, trust: Tensor) -> Tensor:
+    """The same under an unknown uniform field g: (a − g) ∧ (q − c) = 0 is linear in c, g and the constant g ∧ c."""
+    space, middle = points.shape[1], points.mean(0)
+    q, a, axes = points - middle, pulls - pulls.mean(0), torch.eye(space).to(points)
+    i, j = torch.triu_indices(space, space, 1)
+
+    def wedge(first: Tensor, second: Tensor) -> Tensor:
+        return first[..., i] * second[..., j] - first[..., j] * second[..., i]
+
+    terms = [*(wedge(a, axis) for axis in axes), *(wedge(axis, q) for axis in axes), wedge(a, q)]
+    both = torch.stack([((term - term.mean(0)) * trust).flatten() for term in terms], dim=1)
+    normal = both.T @ both
+    ridge = (1e-12 * normal.trace() + 1e-200) * torch.eye(2 * space).to(points)
+    return middle + torch.linalg.solve(normal[:-1, :-1] + ridge, normal[:-1, -1])[:space]
 
 
 class RadialPotential(Potential):
@@ -53,7 +80,7 @@ class RadialPotential(Potential):
             for body, sign in zip(link, (1, -1), strict=False):
                 signs[structure.bodies[body], index * space + np.arange(space)] = sign
         shift = np.array(frame.origin) @ signs / frame.length
-        self.centre = None
+        self.centre, self.in_field = None, structure.degree == 1
         if structure.radial == "central":
             # Measured from the first body's origin, so that a far centre costs no digits.
             self.centre = nn.Parameter(torch.zeros(space, dtype=torch.float64))
@@ -76,14 +103,10 @@ class RadialPotential(Potential):
 
     def place(self, data: Kinematics) -> None:
         if self.centre is not None:
-            # The point nearest to every line of acceleration. A faint ridge settles what those leave open.
             space = len(self.centre)
             points = (data.q @ self.to_offsets + self.shift).view(-1, space)
-            pulls, middle = (data.a * data.trust @ self.to_offsets).view(-1, space), points.mean(0)
-            strength = pulls.square().sum(1, keepdim=True)
-            normal = (strength.sum() * (1 + 1e-12) + 1e-200) * torch.eye(space).to(pulls) - pulls.T @ pulls
-            across = strength * (points - middle) - pulls * (pulls * (points - middle)).sum(1, keepdim=True)
-            self.centre.copy_(middle + torch.linalg.solve(normal, across.sum(0)))
+            pulls, trust = (data.a @ self.to_offsets).view(-1, space), data.trust.repeat_interleave(len(self.links), 0)
+            self.centre.copy_((_centre_in_a_field if self.in_field else _centre)(points, pulls, trust))
         squares = self.squares(data.q)
         for members in self.to_kinds.T.bool():
             if self.soft:
@@ -142,19 +165,34 @@ class RadialCurve(RadialPotential):
 
     orders: Tensor
     integral: Tensor
+    landmarks: Tensor | None
 
     def __init__(self, structure: Structure, frame: Frame) -> None:
         super().__init__(structure, frame)
         self.coefficients = nn.Parameter(torch.zeros(len(self.kinds), structure.curve, dtype=torch.float64))
         add_constants(self, orders=np.arange(structure.curve + 1), integral=chebint(np.eye(structure.curve)).T)
+        follows = self.in_field and self.centre is not None
+        self.register_buffer("landmarks", tensor_of(np.ones((LANDMARKS, len(frame.unit)))) if follows else None)
+
+    def _middle(self) -> Tensor:
+        """In a field, the data may lie to one side of the centre, which it then hardly pins down.
+
+        There the series moves with the centre, so that a fit can shift that without reshaping the curve.
+        """
+        if self.landmarks is None:
+            return self.middle
+        return self.middle + (self.squares(self.landmarks) + self.softness).log().mean()
 
     def place(self, data: Kinematics) -> None:
         super().place(data)
+        if self.landmarks is not None:
+            self.landmarks.copy_(data.q[torch.linspace(0, len(data.q) - 1, LANDMARKS).long()])
+            self.middle -= self._middle() - self.middle
         # A series of low degree can be trusted further beyond its data.
         self.reach *= 1 + min(1.0, 60 / self.coefficients.shape[1] ** 2)
 
     def along_links(self, squares: Tensor) -> Tensor:
-        x = ((squares + self.softness).log() - self.middle) / self.reach
+        x = ((squares + self.softness).log() - self._middle()) / self.reach
         inside, weights = x.clamp(-EDGE, EDGE), self.to_kinds @ self.coefficients
         waves = (inside.acos()[..., None] * self.orders).cos()
         beyond = (waves[..., :-1] * weights).sum(-1) * (x - inside)
@@ -162,7 +200,7 @@ class RadialCurve(RadialPotential):
 
     def tension(self, xp: Any) -> Callable[[Array], Array]:
         weights, orders, middle, reach, softness = arrays(
-            xp, self.to_kinds @ self.coefficients, self.orders[:-1], self.middle, self.reach, self.softness
+            xp, self.to_kinds @ self.coefficients, self.orders[:-1], self._middle(), self.reach, self.softness
         )
 
         def evaluate(squares: Array) -> Array:
