@@ -140,6 +140,36 @@ def test_names_that_are_no_formulas():
     assert read_network(written("sites.txt", "* -> A*\n2 * + O2 -> 2 O*")).species == ["*", "A*", "O2", "O*"]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "species"),
+    [
+        ("n.txt", "O2 + 2 * -> 2 *O\nO -> *O\nH2O2 -> 2•OH", ["O2", "*", "*O", "O", "H2O2", "•OH"]),
+        ("n.txt", "O3 + hv -> O2 + O(1D)", ["O3", "O2", "O(1D)"]),
+        (
+            "n.txt",
+            "fructose 1,6-bisphosphate -> 2 GAP\nGAP -> 1,3-BPG",
+            ["fructose 1,6-bisphosphate", "GAP", "1,3-BPG"],
+        ),
+        ("n.csv", "species,R1\nethane,-1\nhydrogen,1\nCH2=CH2,1\n", ["ethane", "hydrogen", "CH2=CH2"]),
+        ("n.csv", "equation,heat\nH2+Cl2=2HCl,-185\n", ["H2", "Cl2", "HCl"]),
+    ],
+)
+def test_names_keep_their_marks(name, text, species):
+    assert read_network(written(name, text)).species == species
+
+
+def test_bare_capitals_are_no_evidence_of_formulas():
+    assert not network_from_equations(["F + P <-> FP", "FP -> F + S"]).compositions
+
+
+def test_an_error_in_a_spreadsheet_is_not_read_as_zero(refused):
+    book = openpyxl.Workbook()
+    for row in [*TABLE, ["C", "#DIV/0!", 0]]:
+        book.active.append(row)
+    book.save("n.xlsx")
+    assert "'#DIV/0!' is not a number" in refused("stoichiometry", "--data", "n.xlsx")
+
+
 def test_a_table_with_formulas_beside_its_names():
     run = solved("n.csv", "name,formula,charge,a\nwater,H2O,0,-1\nproton,H,1,1\nhydroxide,HO,-1,1\n")
     assert laws_of(run) == {"H": {"water": 2, "proton": 1, "hydroxide": 1}, "O": {"water": 1, "hydroxide": 1}}
@@ -206,6 +236,11 @@ def test_sbml_as_cobra_writes_it(cli, species, patterns):
     [
         ("n.txt", BURNING + "A + B\n", "", "n.txt, line 3: There is no arrow"),
         ("n.txt", "A + B <=> C 1.2e13 0.0 500\n", "", "is not one species"),
+        ("n.txt", "A + B -> C   k1\n", "", "is not one species"),
+        ("n.txt", "A + B -> C 0.5\n", "", "is not one species"),
+        ("n.txt", "A + B -> C 5\nC -> A\n", "", "is not one species"),
+        ("n.txt", "A -> B; k1*A\nk1 = 3\n", "", "line 2: this sets a value"),
+        ("n.txt", "HCO3- = H+ + CO32-\nCa2+ + CO3^2- = CaCO3\n", "", "one ion, spelled in two ways"),
         ("n.txt", BURNING, "--exclude EX_", "matches no reaction"),
         ("n.txt", BURNING, "--exclude O2", "matches every reaction"),
         ("n.txt", BURNING, "--exclude (", "no regular expression"),

@@ -17,6 +17,7 @@ _LABEL = re.compile(r"\s*(?:([\w.-]+) ?:|\(?([0-9]+)[.)]|[-*•](?=\s+[\w(\[]))\
 _REMARK = re.compile(r"(?:\s[#!]|\s//|;).*")
 _COMMENT = re.compile(r"\s*(?:[#!%]|//)")
 _COMMA_BETWEEN_CELLS = re.compile(r"(?<![0-9]),|,(?![0-9]+ ?[A-Z(])|^[1-9][0-9]*,")
+_LOCANTS = re.compile(r"\b[0-9NO]{1,2}'?(?:,[0-9NO]{1,2}'?){1,9}-(?=[^\W\d])")
 _NAME_COLUMNS = ("id", "abbreviation", "name", "reaction", "label")
 
 
@@ -87,12 +88,12 @@ def _rows(path: Path) -> list[Row]:
 
 
 def _is_inside_equations(separator: str, rows: Sequence[Row], is_csv: bool) -> bool:
-    """Spaces part no columns here. Nor do the commas of 0,5 O2, or the semicolons before rates in a text file."""
+    """Spaces part no columns here. Nor do the commas of 0,5 O2 and 1,3-BPG, or a text file's ; before a rate."""
     lines = (separator.join(row.cells) for row in rows if not row.is_comment)
     if separator == ";":
         return not is_csv and has_arrow(next(lines, "").partition(";")[0])
     if separator == ",":
-        return not any(_COMMA_BETWEEN_CELLS.search(line) for line in lines)
+        return not any(_COMMA_BETWEEN_CELLS.search(_LOCANTS.sub("", line)) for line in lines)
     return separator == " "
 
 

@@ -171,7 +171,10 @@ def with_formulas_from_names(network: Network) -> Network:
 
     two_sided = [change for change in changes if min(change.values()) < 0 < max(change.values())]
     checkable = [change for change in two_sided if change.keys() <= compositions.keys()]
-    credible = sum(map(is_chemical, checkable))
-    if not credible or len(checkable) - credible > max(min(credible, 3), len(checkable) / 20):
+    chemical = list(filter(is_chemical, checkable))
+    # F + P -> FP balances whatever F and P stand for. A subscript, a charge or a small letter shows a formula.
+    telling = any(not re.fullmatch("[A-Z]+", network.species[index]) for change in chemical for index in change)
+    credible = len(chemical)
+    if not telling or len(checkable) - credible > max(min(credible, 3), len(checkable) / 20):
         return network
     return replace(network, compositions=compositions, notes=[*network.notes, "Formulas are read from the names."])

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from forge.errors import InputError
-from forge.tables import read_table
+from forge.table_layout import NUMBER
+from forge.tables import Table, read_table
 from forge_apps.stoichiometry.cantera_files import read_cantera
-from forge_apps.stoichiometry.equation_files import read_equations
-from forge_apps.stoichiometry.equations import ENERGY, THIRD_BODY, Term, has_arrow, split_equation
-from forge_apps.stoichiometry.formulas import PLAIN, Amount, is_formula
+from forge_apps.stoichiometry.equation_files import EquationLine, read_equations
+from forge_apps.stoichiometry.equations import ENERGY, THIRD_BODY, Equation, Term, has_arrow, split_equation
+from forge_apps.stoichiometry.formulas import CHARGE, PLAIN, Amount, is_formula
 from forge_apps.stoichiometry.matrix_files import network_from_table
 from forge_apps.stoichiometry.network import (
     COMPARTMENT,
@@ -24,6 +27,7 @@ from forge_apps.stoichiometry.sbml_files import read_sbml
 
 _SUBSCRIPTS = {code: plain for code, plain in PLAIN.items() if chr(plain).isdigit()}
 _NOT_IN_A_NAME = re.compile(r"\s[0-9.]+(?:[eE][-+]?[0-9]+)?\s|\s[-+]|\+\s(?!\()|[\x00-\x1f<>]")
+_RATE_AT_END = re.compile(r"\s(?:[0-9]*+\.[0-9]++|[0-9.]++[eE][-+]?[0-9]++|k(?:[-_0-9]\S*+|[fbr]|cat|on|off)?)\Z")
 _NOTHING = ("0", "∅", "Ø", "null", "nothing", *ENERGY)
 
 
@@ -42,10 +46,23 @@ def read_network(path: str | PathLike[str], species_in: str | None = None, phase
             f"{path}: {suffix} files are not read. Convert it with Cantera's ck2yaml, or export it as SBML."
         )
     _, lines = read_equations(path)
+    if (table := _as_table(path, lines)) is not None:
+        return network_from_table(table, species_in)
+    return _from_equations([(f"{path}, line {line.line}", line.label, line.equation) for line in lines])
+
+
+def _as_table(path: Path, lines: Sequence[EquationLine]) -> Table | None:
+    """The file as a table of coefficients, unless the `lines` that were found in it are its reactions."""
     # A table's header may have equations as the names of its reactions.
     if not lines or (sum(map(has_arrow, lines[0].cells)) > 1 and not has_arrow(lines[-1].equation)):
-        return network_from_table(read_table(path), species_in)
-    return _from_equations([(f"{path}, line {line.line}", line.label, line.equation) for line in lines])
+        return read_table(path)
+    # Or a few of its species, such as CH2=CH2, may look like equations.
+    if len(lines[0].cells) > 1 and not any(has_arrow(re.sub("=(?![ >=])", "", line.equation)) for line in lines):
+        with suppress(InputError):
+            table = read_table(path)
+            if 2 * sum(has_arrow(line.equation) for line in lines) <= len(table.rows):
+                return table
+    return None
 
 
 def network_from_equations(equations: Iterable[str]) -> Network:
@@ -67,14 +84,17 @@ def _from_equations(lines: Sequence[tuple[str, str, str]]) -> Network:
     # In `2 3pg` the second number is part of the name, and so it is in a bare `3pg`.
     names = {term.name for term in terms if not term.joined}
     spaced = any(term.coefficient is not None and not term.joined for term in terms)
+    has_other_arrows = any(equation.arrow != "=" for equation in parsed)
     numbers: dict[str, int] = {}
     reactions, doubts = [], set()
     for (place, label, _), equation in zip(lines, parsed, strict=True):
+        if _sets_a_value(equation, has_other_arrows):
+            raise InputError(f"{place}: this sets a value, and is no reaction. Start the line with #.")
         sides: dict[int, dict[str, Amount]] = {-1: {}, 1: {}}
         for term in equation.terms:
             name, amount, doubt = _name_and_amount(equation.text, term, names, spaced)
             doubts.add(doubt)
-            if _NOT_IN_A_NAME.search(name) or (" " in name and all(map(is_formula, name.split()))):
+            if not _is_one_species(name, names):
                 raise InputError(
                     f"{place}: {name[:60]!r} is not one species. Put + between species, and a rate or a remark after #."
                 )
@@ -92,7 +112,37 @@ def _from_equations(lines: Sequence[tuple[str, str, str]]) -> Network:
         reactions.append(Reaction(label or equation.text.strip(), reactants, products))
     read = ", ".join(sorted(doubts - {""})[:10])
     notes = [f"Read {read}. A space after each coefficient leaves no doubt."] if read else []
-    return with_formulas_from_names(Network(list(numbers), reactions, notes=notes))
+    return _with_spellings_checked(with_formulas_from_names(Network(list(numbers), reactions, notes=notes)))
+
+
+def _sets_a_value(equation: Equation, has_other_arrows: bool) -> bool:
+    """As k1 = 0.1 does. Where = is the arrow, a whole number may be a species, or the 0 that stands for none."""
+    value = equation.text[equation.arrow_position + 1 :].strip()
+    return equation.arrow == "=" and bool(NUMBER.fullmatch(value)) and (has_other_arrows or not value.isdigit())
+
+
+def _is_one_species(name: str, names: set[str]) -> bool:
+    """A name may have spaces, as acetic acid has. One that swallows a rate or a neighbour would give false laws."""
+    if _NOT_IN_A_NAME.search(name) or _RATE_AT_END.search(name):
+        return False
+    *start, last = name.split()
+    return not start or not (all(map(is_formula, [*start, last])) or (last.isdigit() and " ".join(start) in names))
+
+
+def _with_spellings_checked(network: Network) -> Network:
+    """One species under two names has a law that the real network lacks."""
+    first: dict[object, str] = {}
+    alike = []
+    for index, name in enumerate(network.species):
+        atoms = network.compositions.get(index, {})
+        if CHARGE in atoms:
+            letters = re.sub(r"[^A-Za-z*•·]", "", name)
+            if (other := first.setdefault((letters, frozenset(atoms.items())), name)) != name:
+                raise InputError(f"{other} and {name} are one ion, spelled in two ways. Spell it alike everywhere.")
+        elif not atoms and (other := first.setdefault(name.casefold(), name)) != name:
+            alike.append(f"{other} and {name}")
+    notes = [f"Letter case counts, so these are two species each: {'; '.join(alike[:5])}."] * bool(alike)
+    return replace(network, notes=[*network.notes, *notes])
 
 
 def _name_and_amount(text: str, term: Term, names: set[str], spaced: bool) -> tuple[str, Amount, str]:
