@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,13 @@ def test_forms_of_one_table(text, labels):
 def test_a_bad_table(refused, text, message):
     Path("table.csv").write_text(text)
     assert message in refused("group", "--table", "table.csv")
+
+
+@pytest.mark.parametrize("form", [json.dumps, lambda rows: "\n".join(str(row)[1:-1] for row in rows) + "\n,," * 7000])
+def test_one_long_line_and_many_empty_rows(form):
+    cells = (np.add.outer(range(200), range(200)) % 200).tolist()
+    Path("table.txt").write_text(form(cells))
+    assert read_cayley_table(Path("table.txt")).cells.tolist() == cells
 
 
 def test_a_bare_table_may_start_with_an_unknown_cell():

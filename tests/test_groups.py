@@ -115,6 +115,8 @@ def test_conjugation():
         (named_group, f"({','.join(map(str, range(1, 31)))}), (1,2)", "between 2 and 6,000"),
         (named_group, "(1,2)(2,3)", "names a point twice"),
         (named_group, "(1,2", "no permutation"),
+        (named_group, "Z/2^3", "one cyclic group or a product"),
+        (named_group, "Z_{2^3}", "names no group"),
         (named_group, "Z2x", "names no group"),
         (named_operation, "x+y mod 100000", "between 2 and 6,000"),
         (named_operation, "x+z mod 7", "names no operation"),
@@ -237,3 +239,8 @@ def test_slips_are_excused_but_a_wrong_group_is_not():
         verdicts = [Evidence.of(cells).excuses(listed(cells), group[cells != UNKNOWN]) for group in (truth, *rivals)]
         assert verdicts == [True, False]
     assert not Evidence.of(LOOP).excuses(listed(LOOP), named_group("Z5").cells.ravel())
+
+
+@pytest.mark.parametrize(("pasted", "plain"), [("ℤ₂² × S₃", "Z2^2xS3"), ("Z_{97}", "Z97"), ("⟨(1,2), (1,2)⟩", "(1,2)")])
+def test_names_as_papers_print_them(pasted, plain):
+    assert named_group(pasted).labels == named_group(plain).labels

@@ -41,6 +41,7 @@ FORMS = {
     "pandas' index": ",t,x,y\n0,0,1.5,-2.25\n1,0.5,1e-3,4\n2,1,7,0.125\n",
     "a column named #": "#,t,x,y\n1,0,1.5,-2.25\n2,0.5,1e-3,4\n3,1,7,0.125\n",
     "typographic minus": CLEAN.replace("-", "−"),
+    "markdown's fences": f"```csv\n{CLEAN}```\n",
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -100,6 +101,11 @@ def test_expected_names_find_the_header_under_any_title():
 def test_separators_within_text_do_not_win():
     table = table_of('name,smiles\nfirst; second,C\n"a, b; c",O\nx; y z,N\n')
     assert table.text("name") == ["first; second", "a, b; c", "x; y z"]
+
+
+def test_a_row_may_be_longer_than_a_cell_may():
+    table = table_of(",".join(f"column{n}" for n in range(15_000)) + "\n" + ",".join(["1.5"] * 15_000))
+    assert table.text("column14999") == ["1.5"]
 
 
 def test_choosing_columns():
