@@ -1,6 +1,7 @@
 """The trainer's speed beside a plain PyTorch loop on the same model and batches, alone and in a population."""
 
 import time
+from contextlib import nullcontext
 from itertools import product
 
 import torch
@@ -43,7 +44,7 @@ def on_cpu() -> None:
         print(group, size, *(f"{1000 * min(times) / STEPS:.2f}" for times in zip(*rounds, strict=True)), flush=True)
 
 
-def plain_dixon(cells: torch.Tensor, steps: int) -> float:
+def plain_dixon(cells: torch.Tensor, steps: int, mixed: bool = False) -> float:
     """Seconds a step of Dixon's MLP as anyone would write it, with its data on the device."""
     layers = (nn.Embedding(47, 32), nn.Flatten(), nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 47))
     model, pairs = nn.Sequential(*layers).to(cells.device), cells[:2].T.contiguous()
@@ -51,7 +52,8 @@ def plain_dixon(cells: torch.Tensor, steps: int) -> float:
     started = time.perf_counter()
     for _ in range(steps):
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(pairs), cells[2])
+        with torch.autocast(cells.device.type, torch.bfloat16) if mixed else nullcontext():
+            loss = nn.functional.cross_entropy(model(pairs), cells[2])
         loss.backward()
         optimizer.step()
     loss.item()

@@ -1,5 +1,6 @@
 """A model with one hidden layer as a point in weight space."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
@@ -39,7 +40,7 @@ def unflattened(model: TableArrays, vectors: Array) -> dict[str, Array]:
     """[..., size] → weights [..., *shape] by name."""
     weights, start = {}, 0
     for name, shape in shapes(model).items():
-        weights[name] = vectors[..., start : (start := start + int(np.prod(shape)))].reshape(
+        weights[name] = vectors[..., start : (start := start + math.prod(shape))].reshape(
             *vectors.shape[:-1], *shape
         )
     return weights

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from forge.analysis.arrays import TableArrays
 from forge.analysis.population import GROKKED
 from forge.analysis.population import perturbation as moves
 from forge.analysis.population.geometry import correlation
@@ -73,9 +72,9 @@ def interventions(sample: Sample, settings: PopulationAnalyzeSettings) -> Sectio
         results.append({"block": blocks.names[block], "role": role, **moved.summary(), "still_grokked": kept})
     lengths = np.hstack([one.lengths for one in shifts.values()])
     finding = (
-        f"Scaling a dominant {noun(sample)} of the readout moves the function as the budget predicts with a mean "
-        f"cosine of {extent((one['mean_cosine'] for one in results[:-1]), '+.2f')}; for the weakest, as a control, "
-        f"it is {results[-1]['mean_cosine']:+.2f}."
+        f"When a dominant {noun(sample)} of the readout is scaled, the function's move and the one that the budget "
+        f"predicts have a mean cosine of {extent((one['mean_cosine'] for one in results[:-1]), '+.2f')}. For the "
+        f"weakest, as a control, it is {results[-1]['mean_cosine']:+.2f}."
     )
     columns = {"mean_cosine": "Mean cosine", "median_cosine": "Median", "share_above_half": "Share above 0.5"}
     columns |= {"correlation": "r of coordinates", "length_slope": "Slope of lengths"}
@@ -109,7 +108,7 @@ def _in_readout(sample: Sample, number: int, blocks: np.ndarray, generator: np.r
 
 
 def _in_weights(sample: Sample, number: int, blocks: np.ndarray, generator: np.random.Generator) -> dict[str, Any]:
-    model: TableArrays = sample.models[number]
+    model = sample.models[number]
     probe, hidden = sample.probe(model), sample.hidden[number].reshape(sample.order, sample.order, -1)
     scaffold = pulled_back(model, sample.harmonics.slope(hidden, blocks))
     curves = {"random": moves.random_in_weights(probe, model, generator)}
@@ -128,7 +127,7 @@ def _draw_sweep(quartiles: Mapping[str, np.ndarray], chance: float, axes: Any) -
 
 
 def _fate(result: Mapping[str, Any]) -> str:
-    return "never" if result["crossing"] is None else f"at {result['crossing']:.3g}"
+    return f"over {NORMS[-1]:g}" if result["crossing"] is None else f"{result['crossing']:.3g}"
 
 
 def perturbations(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
@@ -154,13 +153,13 @@ def perturbations(sample: Sample, settings: PopulationAnalyzeSettings) -> Sectio
         for name, (_, median, _) in quartiles.items()
     }
     finding = (
-        f"As the readout moves by up to {NORMS[-1]:g}, the median accuracy falls below {GROKKED:.0%} "
-        f"{_fate(found['dialect'])} along the dialect direction and {_fate(found['random_readout'])} along random "
-        f"ones. The controls: {_fate(found['opposite'])} against the dialect direction, and "
-        f"{_fate(found['scaled_readout'])} when the whole readout grows."
+        f"Before the median accuracy falls below {GROKKED:.0%}, the readout can move by {_fate(found['dialect'])} "
+        f"along the dialect direction and by {_fate(found['random_readout'])} at random. The controls: "
+        f"{_fate(found['opposite'])} against the dialect direction, and {_fate(found['scaled_readout'])} by growing "
+        "as a whole."
     )
     rows = [[_DIRECTIONS[name][0], _fate(one), one["last_accuracy"]] for name, one in found.items()]
-    header = ["Direction", f"Falls below {GROKKED:.0%}", f"Accuracy at {NORMS[-1]:g}"]
+    header = ["Direction", f"Norm at which it falls below {GROKKED:.0%}", f"Accuracy at {NORMS[-1]:g}"]
     about = f"Medians over the models. Random directions are drawn {moves.DRAWS} times for each model and norm."
     caption = (
         "Median accuracy, with quartiles, as the weights move a given distance. The dialect direction is special only "

@@ -51,12 +51,12 @@ def scaffold(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
     clear = int((harmonics.contrasts(power)[1] >= CLEAR_CONTRAST).sum())
     dominant = names(sample, ranked(harmonics.profile(mean))[:3])
     finding = (
-        f"The hidden layers put {diagonals:.3g} times as much power on the diagonals as off the cross and diagonals "
-        f"({control_diagonals:.2g} times with the elements shuffled); {clear} of {len(sample)} models exceed "
+        f"The hidden layers put {diagonals:,.1f} times as much power on the diagonals as off the cross and diagonals "
+        f"({control_diagonals:,.1f} times with the elements shuffled); {clear} of {len(sample)} models exceed "
         f"{CLEAR_CONTRAST} times. By {noun(sample)}, the strongest are {', '.join(dominant)}."
     )
     note = (
-        f"The cross holds {cross:.3g} times as much, and {control_cross:.3g} times with the elements shuffled. Any "
+        f"The cross holds {cross:,.1f} times as much, and {control_cross:,.1f} times with the elements shuffled. Any "
         "layer that adds a term for each operand has a cross, so only the diagonals show the group."
     )
     caption = (
