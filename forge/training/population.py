@@ -28,16 +28,19 @@ class _ByteCounter(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         # The arrays are kept, or a later one could take an earlier one's address.
-        self._arrays: dict[int, torch.UntypedStorage] = {}
+        self._arrays: dict[int, Tensor | torch.UntypedStorage] = {}
 
     @property
     def total(self) -> int:
-        return 1 + sum(array.nbytes() for array in self._arrays.values())
+        return 1 + sum(one.nbytes if isinstance(one, Tensor) else one.nbytes() for one in self._arrays.values())
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if isinstance(result, Tensor) and result.layout == torch.strided:
-            self._arrays[result.untyped_storage().data_ptr()] = result.untyped_storage()
+            try:
+                self._arrays[result.untyped_storage().data_ptr()] = result.untyped_storage()
+            except NotImplementedError:  # Inside torch.func's transforms, a tensor hides its storage.
+                self._arrays[id(result)] = result
         return result
 
 
