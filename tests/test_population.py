@@ -11,7 +11,7 @@ from toys import assert_same_weights
 
 import forge
 from forge.analysis.layout import read_arrays
-from forge.runs.session import json_ready
+from forge.runs.results import json_ready
 from forge.training.cohort import Cohort
 from forge_apps.group.population.sections import population_sections
 from forge_apps.group.population.settings import PopulationAnalyzeSettings
@@ -121,6 +121,17 @@ def test_the_page_finds_what_was_planted():
     assert results["connectivity"]["pairs"][0]["linear"]["barrier"] == 0
 
 
+def test_the_total_energy_decodes_models_that_differ_only_in_size():
+    def total_alone(models):
+        return measured(models)[0]["decoding"]["sets"]["control_total"]["mantel"]
+
+    sizes = np.random.default_rng(0).uniform(1, 2, 24)
+    assert total_alone([clock(size * np.ones(6), seed=n % 3) for n, size in enumerate(sizes)]) > 0.95
+    turned = np.random.default_rng(0).uniform(1, 2, (24, 6))
+    turned *= np.sqrt((1 + sizes / 100) / (turned**2).sum(1))[:, None]
+    assert abs(total_alone([clock(row, seed=n % 3) for n, row in enumerate(turned)])) < 0.25
+
+
 def test_files_get_the_measures_that_their_arrays_allow():
     pairs, files = np.indices(TRAIN.shape), []
     for model in clocks(3, 4):
@@ -140,6 +151,7 @@ def test_files_get_the_measures_that_their_arrays_allow():
     [
         (lambda model: replace(model, seed=0), "Decoding the function's geometry", "needs 3 seeds"),
         (lambda model: replace(model, seed=None), "Mode connectivity", "`seed`"),
+        (lambda model: replace(model, table=None), "The population", "accuracy of 12 is unknown"),
         (lambda model: replace(model, train=None), "Mode connectivity", "`train`"),
         (lambda model: clock(np.ones(6), seed=model.seed), "Decoding the function's geometry", "one function"),
         (lambda model: replace(model, readout=-model.readout), "The population", "0 of 12 models"),

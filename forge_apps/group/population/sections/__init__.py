@@ -33,21 +33,24 @@ _MEASURES: dict[str, tuple[str, Measure]] = {
 def _filter_section(models: Sequence[TableArrays], kept: Sequence[TableArrays]) -> Section:
     known = [accuracy for model in models if (accuracy := accuracy_of(model)) is not None]
     seeds = {model.seed for model in kept} - {None}
-    finding = f"{len(kept)} of {len(models)} models reach {GROKKED:.0%} accuracy on their held-out cells"
-    if len(known) < len(models):
-        finding += f", counting {len(models) - len(known)} whose accuracy is unknown"
+    unknown, said = len(models) - len(known), []
+    if known:
+        said.append(f"{len(kept) - unknown} of {len(known)} models reach {GROKKED:.0%} held-out accuracy.")
+    if unknown:
+        said.append(f"The accuracy of {unknown} is unknown, so they are kept, though they may not have generalised.")
     if len(kept) < LEAST_MODELS:
-        finding += f". A population's measures need at least {LEAST_MODELS} that have generalised, so none is taken."
+        said.append(f"A population's measures need at least {LEAST_MODELS} that have generalised, so none is taken.")
     else:
-        finding += f". They are the population, from {len(seeds) or 'unknown'} seed{'s' * (len(seeds) != 1)}."
+        said.append(f"The population is these {len(kept)} (seeds: {len(seeds) or 'unknown'}).")
     notes = []
     if any(model.held_out_accuracy is None for model in models):
         notes.append(
             "Some models mark no held-out cells, so their last logged held-out accuracy stands in, or else "
             "that on the whole table. Give `train` and `logits` for an exact filter."
         )
-    results = {"models": len(models), "grokked": len(kept), "seeds": len(seeds), "members": [one.name for one in kept]}
-    return Section("The population", finding, notes, results=results)
+    results = {"models": len(models), "grokked": len(kept) - unknown, "seeds": len(seeds)}
+    members = {"members": [one.name for one in kept]}
+    return Section("The population", " ".join(said), notes, results=results | members)
 
 
 def population_sections(

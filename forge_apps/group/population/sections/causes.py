@@ -70,6 +70,8 @@ def interventions(sample: Sample, settings: PopulationAnalyzeSettings) -> Sectio
         shifts[f"{noun(sample)} {blocks.names[block]}, {role}"] = moved
         kept = dict(zip(map("{:g}".format, SCALES), (accuracies >= GROKKED).sum(0), strict=True))
         results.append({"block": blocks.names[block], "role": role, **moved.summary(), "still_grokked": kept})
+        uses = sample.budgets[:, block] > sample.budgets.sum(1) * blocks.sizes[block] / sample.order
+        results[-1] |= {"users": uses.sum(), "users_cosine": moved.cosines[uses].mean() if uses.any() else None}
     lengths = np.hstack([one.lengths for one in shifts.values()])
     finding = (
         f"When a dominant {noun(sample)} of the readout is scaled, the function's move and the one that the budget "
@@ -80,19 +82,25 @@ def interventions(sample: Sample, settings: PopulationAnalyzeSettings) -> Sectio
     columns |= {"correlation": "r of coordinates", "length_slope": "Slope of lengths"}
     columns |= {"first_component_cosine": "Cosine on component 1"}
     rows = [
-        [name, *(f"{one[key]:.2f}" for key in columns), ", ".join(map(str, one["still_grokked"].values()))]
+        [
+            name,
+            *(f"{one[key]:.2f}" for key in columns),
+            f"{one['users_cosine']:.2f} in {one['users']}" if one["users"] else None,
+            ", ".join(map(str, one["still_grokked"].values())),
+        ]
         for name, one in zip(shifts, results, strict=True)
     ]
     about = (
         f"Each of the {len(sample)} models is scaled by {', '.join(map('{:g}'.format, SCALES))}, and the last column "
         f"counts those still at {GROKKED:.0%} after each. Shifts are compared on components 2 to {len(axes)} of the "
-        f"logits, where the decoder is fitted on all models. Their lengths correlate by {correlation(*lengths):.2f}."
+        f"logits, where the decoder is fitted on all models. Their lengths correlate by {correlation(*lengths):.2f}. "
+        f"The users of an irrep give it more of their energy than a random readout would."
     )
     caption = (
         "Left, whether each model moves the way that the budget's decoder expects: 1 is exactly, and 0 is unrelated. "
         "Right, how far: points below the dotted line move less than predicted."
     )
-    table = ReportTable("Agreement", about, ["Scaled", *columns.values(), "Still grokked"], rows)
+    table = ReportTable("Agreement", about, ["Scaled", *columns.values(), "Mean cosine in its users", "Still grokked"], rows)
     figure = Figure("interventions", caption, partial(_draw_shifts, shifts), 2)
     return Section("", finding, (), [figure], [table], {"blocks": results, "length_correlation": correlation(*lengths)})
 

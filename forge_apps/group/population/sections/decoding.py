@@ -57,7 +57,7 @@ def _hidden_sets(sample: Sample) -> dict[str, Features]:
 
 def _readout_sets(sample: Sample) -> dict[str, Features]:
     aligned = sample.aligned_readouts
-    aligned(np.ones(len(sample), bool))
+    aligned(np.ones(len(sample), bool))  # Missing arrays must show now, and not in a fold.
     return {"readout_full": aligned} | {f"readout_pca{count}": sets.compressed(aligned, count) for count in (24, 64)}
 
 
@@ -90,8 +90,9 @@ def _draw_gaps(scores: Mapping[str, Scores], pooled: Any, held_out: Any) -> None
     places, colours = -np.arange(len(scores)), [_FAMILIES[key.partition("_")[0]] for key in scores]
     gaps = np.array([one.held_out.gap for one in scores.values()])
     pooled.barh(places, [one.pooled.mantel[0] for one in scores.values()], color=colours)
+    pooled.plot([one.held_out.mantel.mean() for one in scores.values()], places, "ko", markersize=4)
     pooled.set_yticks(places, [_TITLES[key] for key in scores], fontsize="small")
-    pooled.set(xlabel="Mantel correlation, fitted and scored on all", ylim=(-len(scores), 1))
+    pooled.set(xlabel="Mantel: pooled (bars), held out (dots)", ylim=(-len(scores), 1))
     held_out.barh(places, gaps.mean(1), xerr=gaps.std(1), color=colours, error_kw={"linewidth": 0.8})
     for name, gap in THRESHOLDS.items():
         held_out.axvline(gap, color="black", linestyle=":", linewidth=0.8)
@@ -119,6 +120,7 @@ def _result(scores: Scores) -> dict[str, Any]:
         **{"features": held_out.features, "pooled_mantel": pooled.mantel[0], "pooled_r_squared": pooled.explained[0]},
         **{"pooled_gap": pooled.gap[0], "pooled_z": pooled.z[0], "pooled_by_component": pooled.r_squared[0]},
         **{"gap": held_out.gap.mean(), "gap_spread": held_out.gap.std(), "z": held_out.z.mean()},
+        "mantel": held_out.mantel.mean(),
         **{"gap_by_seed": held_out.gap, "mantel_by_seed": held_out.mantel, "r_squared": held_out.r_squared},
         **{"gap_at_100_times_ridge": other_gaps[0], "gap_on_one_scale": other_gaps[1]},
     }
@@ -131,6 +133,7 @@ def _tables(scores: Mapping[str, Scores], shuffles: int) -> list[ReportTable]:
     gaps = [
         [
             *(_TITLES[key], held_out.features, *rounded(pooled.mantel[0], pooled.explained[0])),
+            *rounded(held_out.mantel.mean()),
             *(mean_and_spread(held_out.gap), *rounded(held_out.z.mean()), ", ".join(rounded(*others))),
         ]
         for key, (pooled, held_out, others) in scores.items()
@@ -140,7 +143,7 @@ def _tables(scores: Mapping[str, Scores], shuffles: int) -> list[ReportTable]:
         "spread over seeds; z is the gap over the shuffles' spread. The other fits use a hundredfold ridge, and one "
         "scale for all features. Pooled figures flatter: with as many features as models they are perfect."
     )
-    header = ["Features", "Count", "Pooled Mantel", "Pooled R²", "Held-out gap", "z", "Gap in other fits"]
+    header = ["Features", "Count", "Pooled Mantel", "Pooled R²", "Held-out Mantel", "Gap", "z", "Gap in other fits"]
     fits = [[_TITLES[key], *rounded(*np.median(one.held_out.r_squared, 0))] for key, one in scores.items()]
     about_fits = "The median over held-out seeds. Below zero, the seed's own mean would have predicted better."
     return [
@@ -163,17 +166,24 @@ def decoding(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
         others = [held_out.decode(one, 100 * ridge).gap.mean(), held_out.decode(one, ridge, each=False).gap.mean()]
         scores[key] = Scores(pooled.decode(one, ridge), held_out.decode(one, ridge), others)
     told = {"budget_collapsed": "the budget", "readout_full": "the readout", "hidden_selected": "hidden Fourier power"}
-    told |= {"control_total": "the readout's total energy alone", "control_random": "random numbers"}
+    told["control_random"] = "random numbers"
     listed = ", ".join(
         f"{name} {scores[key].held_out.gap.mean():.2f} (z = {scores[key].held_out.z.mean():.1f})"
         for key, name in told.items()
         if key in scores
     )
     finding = f"Mantel gaps in decoding how a held-out seed's functions differ: {listed}."
+    if "control_total" in scores:
+        whole, total = (scores[key].held_out.mantel.mean() for key in ("budget_collapsed", "control_total"))
+        finding += f" The budget's correlation itself is {whole:.2f}, and that of its total alone {total:.2f}."
+        notes.append(
+            "If the total does as well as the budget, what carries over is the size of the logits, and not their "
+            "frequencies. Judge it by its correlation: shuffling only rescales one feature's distances, so its gap "
+            "is always zero. For the same reason a gap understates any set with few directions."
+        )
     notes.append(
         f"The targets are the {held_out.components} leading components of the logits. Components, chosen cells, the "
-        "reference for alignment, scales and ridge are all fitted without the held-out seed. If the total energy "
-        "alone does as well as the budget, what carries over is the size of the logits, and not their frequencies."
+        "reference for alignment, scales and ridge are all fitted without the held-out seed."
     )
     about_gaps = (
         "Whether predicted distances between models follow the true ones. A long bar on the left with a short one on "
