@@ -10,7 +10,7 @@ from torch.func import vmap
 
 from forge.algebra.settings import AXIOMS
 from forge.errors import InputError
-from forge.jacobians import Applied
+from forge.jacobians import Applied, row_jacobians
 from forge.registry import LOSSES
 from forge.training.batches import map_tensors, to_model
 from forge.training.devices import seed_torch
@@ -21,7 +21,8 @@ from forge.training.settings import TrainSettings
 from forge.training.task import LeastSquaresTask, Task
 from forge.training.weights import Weights
 
-JACOBIAN_ENTRIES = 2**21
+JACOBIAN_ENTRIES = 2**20
+"""For each of a row's residuals."""
 
 
 class Objective:
@@ -131,22 +132,15 @@ class Objective:
     def curvature(self) -> Tensor:
         """The Gauss-Newton matrix [size, size] of a lone member's mean squared residual."""
         assert isinstance(self.task, LeastSquaresTask)
-        residuals, flat = self.task.residuals, self.weights.flat
-        one_row = Applied(self.model, lambda model, row: residuals(model, map_tensors(lambda t: t[None], row))[0])
+        residuals, flat, names = self.task.residuals, self.weights.flat, list(self.weights.shapes)
         lengths: list[int] = []
         map_tensors(lambda tensor: lengths.append(len(tensor)), self.batch)
         size, count = flat.shape[1], 0
         gram, chunk = flat.new_zeros(size, size), max(1, JACOBIAN_ENTRIES // size)
         for start in range(0, lengths[0], chunk):
             rows = map_tensors(lambda tensor, start=start: tensor[start : start + chunk], self.batch)
-            # With a copy of the weights for each row, one backward pass gives every row's own gradient.
-            length = min(chunk, lengths[0] - start)
-            copies = {name: view.requires_grad_() for name, view in self.weights.split(flat.repeat(length, 1)).items()}
-            with torch.enable_grad():
-                columns = vmap(one_row.with_weights)(copies, rows).sum(0).unbind()
-            for column in columns:
-                parts = torch.autograd.grad(column, list(copies.values()), retain_graph=True, materialize_grads=True)
-                jacobian = self.weights.join(parts, length)
-                gram.addmm_(jacobian.T, jacobian)
-                count += length
+            _, jacobian = row_jacobians(self.model, lambda *both: [residuals(*both)], rows, names, by_rows=False)
+            jacobian = jacobian.flatten(0, 1)
+            gram.addmm_(jacobian.T, jacobian)
+            count += len(jacobian)
         return gram * (2 / count)

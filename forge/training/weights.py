@@ -51,9 +51,9 @@ class Weights:
         """[rows, size] → views [rows, *shape] by parameter name."""
         return {name: flat[:, span].view(len(flat), *self.shapes[name]) for name, span in self.spans.items()}
 
-    def join(self, parts: Iterable[Tensor], rows: int | None = None) -> Tensor:
-        """Tensors in the order of `shapes` → [rows, size]. There is a row for each member by default."""
-        return torch.cat([part.reshape(rows or len(self.flat), -1) for part in parts], dim=1)
+    def join(self, parts: Iterable[Tensor]) -> Tensor:
+        """Tensors in the order of `shapes` → [members, size]."""
+        return torch.cat([part.reshape(len(self.flat), -1) for part in parts], dim=1)
 
     def column(self, values: Iterable[float]) -> Tensor:
         """One number for each member → [members, 1]."""

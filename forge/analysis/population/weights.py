@@ -40,9 +40,7 @@ def unflattened(model: TableArrays, vectors: Array) -> dict[str, Array]:
     """[..., size] → weights [..., *shape] by name."""
     weights, start = {}, 0
     for name, shape in shapes(model).items():
-        weights[name] = vectors[..., start : (start := start + math.prod(shape))].reshape(
-            *vectors.shape[:-1], *shape
-        )
+        weights[name] = vectors[..., start : (start := start + math.prod(shape))].reshape(*vectors.shape[:-1], *shape)
     return weights
 
 

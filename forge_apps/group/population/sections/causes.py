@@ -100,7 +100,9 @@ def interventions(sample: Sample, settings: PopulationAnalyzeSettings) -> Sectio
         "Left, whether each model moves the way that the budget's decoder expects: 1 is exactly, and 0 is unrelated. "
         "Right, how far: points below the dotted line move less than predicted."
     )
-    table = ReportTable("Agreement", about, ["Scaled", *columns.values(), "Mean cosine in its users", "Still grokked"], rows)
+    table = ReportTable(
+        "Agreement", about, ["Scaled", *columns.values(), "Mean cosine in its users", "Still grokked"], rows
+    )
     figure = Figure("interventions", caption, partial(_draw_shifts, shifts), 2)
     return Section("", finding, (), [figure], [table], {"blocks": results, "length_correlation": correlation(*lengths)})
 
