@@ -21,7 +21,7 @@ LABELS = ["=SUM(A1)", "<script>alert(1)</script>", r"$\frac$", "@{{7*7}}"]
 
 @pytest.fixture
 def drawn(monkeypatch):
-    """Every text in the figures, which are laid out and not painted."""
+    """Every text in the figures, which are built and not painted."""
     texts = []
     monkeypatch.setattr(Figure, "savefig", lambda self, *_, **__: texts.extend(map(Text.get_text, self.findobj(Text))))
     return texts
