@@ -39,8 +39,11 @@ def load_app(name: str) -> App:
 
 
 def _opened(run: Run) -> tuple[App, RunSettings]:
-    app = load_app(run.app)
-    return app, app.settings_class.from_values(run.config)
+    app, config = load_app(run.app), run.config
+    try:
+        return app, app.settings_class.from_values(config)
+    except InputError as error:
+        raise InputError(f"{run.config_file}: {error}") from None
 
 
 def train(app: str, /, **options: Any) -> Run:
@@ -63,8 +66,8 @@ def resume(run: RunPath, /, device: str | None = None, **objects: Any) -> Run:
     extras, unknown = Extras.split_from(objects)
     if changed := [key for key in unknown if getattr(extras, key, None) is None]:
         raise InputError(f"Resuming cannot change {changed[0]}. Branch the run with from_= instead.")
-    app = load_app(run.app)
-    settings = app.settings_class.from_values(run.config | ({"device": device} if device else {}))
+    app, settings = _opened(run)
+    settings = replace(settings, device=device or settings.device)
     with locked(run.path):
         if not _is_whole(run, is_untrained(app, settings)):
             if set(extras.names()) != set(settings.python_objects):
@@ -81,6 +84,7 @@ def _is_whole(run: Run, untrained: bool) -> bool:
     if not (run.results_file.exists() and run.model_file.exists()):
         return False
     try:
+        _ = run.results, run.history
         if untrained:
             read_description(run)
         else:
@@ -88,7 +92,7 @@ def _is_whole(run: Run, untrained: bool) -> bool:
 
             load_tree(run.model_file)
     except DamagedFileError as error:
-        log.warning(f"{error} Making it again.")
+        log.warning(f"{error} Making the run's files again.")
         return False
     return True
 

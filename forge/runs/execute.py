@@ -66,12 +66,13 @@ def _threads_at_start(run: Run, data_hash: str) -> int:
     path = run.checkpoints / "start.json"
     try:
         start = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        start = {"data_hash": data_hash, "threads": torch.get_num_threads()}
-        write_file(path, json.dumps(start))
-    if start["data_hash"] != data_hash:
+        first_hash, threads = start["data_hash"], max(1, int(start["threads"]))
+    except (FileNotFoundError, ValueError, TypeError, KeyError, RecursionError):
+        first_hash, threads = data_hash, torch.get_num_threads()
+        write_file(path, json.dumps({"data_hash": data_hash, "threads": threads}))
+    if first_hash != data_hash:
         raise InputError(f"The data has changed since {run.path} began. Put it back, or start a new run.")
-    return start["threads"]
+    return threads
 
 
 def _origin(run: Run, app: App, settings: RunSettings, data_hash: str) -> dict[str, Any] | None:

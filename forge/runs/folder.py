@@ -13,7 +13,7 @@ from typing import Any
 
 import tomli_w
 
-from forge.errors import InputError
+from forge.errors import DamagedFileError, InputError
 from forge.files import PARTIAL_SUFFIX, write_file
 from forge.runs.settings import RunSettings
 from forge.settings import read_toml
@@ -100,7 +100,7 @@ class Run(PathLike[str]):
     @property
     def app(self) -> str:
         app, _ = read_config(self.config_file)
-        if app is None:
+        if not isinstance(app, str):
             raise InputError(f"{self.config_file} names no app, so {self.path} is not a run.")
         return app
 
@@ -110,7 +110,12 @@ class Run(PathLike[str]):
 
     @property
     def results(self) -> dict[str, Any]:
-        return json.loads(self._finished(self.results_file).read_text(encoding="utf-8"))
+        content = self._finished(self.results_file).read_bytes()
+        with suppress(ValueError, RecursionError):
+            match json.loads(content):
+                case {"metrics": dict(), "summary": list()} as results:
+                    return results
+        raise DamagedFileError(f"{self.results_file} is damaged. `forge-app resume {self.path}` writes it again.")
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -122,12 +127,17 @@ class Run(PathLike[str]):
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self.history_file.read_text(encoding="utf-8").splitlines()]
+        with suppress(OSError, ValueError, RecursionError):
+            rows = [json.loads(line) for line in self.history_file.read_bytes().splitlines()]
+            if all(isinstance(row, dict) and "step" in row for row in rows):
+                return rows
+        raise DamagedFileError(f"{self.history_file} is missing or damaged. `forge-app resume {self.path}` mends it.")
 
     @property
     def snapshots(self) -> list[int]:
         """The steps whose weights were kept."""
-        return sorted({int(path.stem[5:]) for path in (self.path / "snapshots").rglob("step-*.safetensors")})
+        steps = (path.stem[5:] for path in (self.path / "snapshots").rglob("step-*.safetensors"))
+        return sorted({int(step) for step in steps if step.isdecimal()})
 
     def snapshot_file(self, step: int, member: int | None = None) -> Path:
         return self.path / "snapshots" / ("" if member is None else f"member-{member}") / f"step-{step:08d}.safetensors"
