@@ -72,7 +72,13 @@ def script(name: str, data: Path) -> tuple[object, ...]:
 
 
 def chemprop(*arguments: object) -> tuple[object, ...]:
-    return "chemprop", "-m", "chemprop.cli.main", *arguments, "--use-cuikmolmaker-featurization"
+    return (
+        "chemprop",
+        "-c",
+        "from chemprop.cli.main import main; main()",
+        *arguments,
+        "--use-cuikmolmaker-featurization",
+    )
 
 
 @cache

@@ -8,9 +8,10 @@ import pytest
 from conftest import ROOT, command
 
 import forge
+from forge.registry import APPS
 
 
-@pytest.mark.parametrize("name", [[], ["group"], ["hamiltonian"], ["qm9"], ["analyze"], ["predict"], ["resume"]])
+@pytest.mark.parametrize("name", [[], *([name] for name in [*APPS.names(), "analyze", "predict", "resume"])])
 def test_help_imports_nothing_heavy(name):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *command(*name, "--help")[1:]], capture_output=True, text=True
