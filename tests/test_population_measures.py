@@ -152,7 +152,9 @@ def test_decoding_tells_shared_coordinates_from_a_seeds_own_and_from_noise(rng):
     # Each seed writes the same coordinates in features of its own.
     own = features.fixed((np.eye(6)[SEEDS][:, :, None] * latent[:, None]).reshape(len(SEEDS), -1))
     assert pooled.decode(own).mantel[0] > 0.95
-    for nothing in map(held_out.decode, (own, features.fixed(rng.normal(size=(len(SEEDS), 20))))):
+    noise = features.fixed(rng.normal(size=(len(SEEDS), 20)))
+    assert abs(pooled.decode(noise).z[0]) < 2.5
+    for nothing in map(held_out.decode, (own, noise)):
         assert abs(nothing.gap.mean()) < 0.12
         assert abs(nothing.z.mean()) < 1
         assert np.median(nothing.r_squared) < 0

@@ -76,7 +76,11 @@ class Decoder:
         for (fitted, scored), targets in zip(self._folds, self._targets, strict=True):
             inputs = standardised(features(fitted), fitted, each)
             predict, known, truth = ridge_map(inputs, fitted, ridge)[scored], targets[fitted], targets[scored]
-            null = [mantel(predict @ generator.permutation(known), truth) for _ in range(self._shuffles)]
+            shuffled, null = targets.copy(), []
+            for _ in range(self._shuffles):
+                # Models that are both fitted and scored take their shuffled targets along, or overfitting would count.
+                shuffled[fitted] = generator.permutation(known)
+                null.append(mantel(predict @ shuffled[fitted], shuffled[scored]))
             errors, variances = ((predict @ known - truth) ** 2).mean(0), truth.var(0)
             explained = 1 - quotient(errors, variances), 1 - quotient(errors.sum(), variances.sum())
             scores.append((mantel(predict @ known, truth), np.mean(null), np.std(null), *explained))

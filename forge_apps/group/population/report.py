@@ -57,7 +57,7 @@ def _curves(trained: Trained) -> Figure:
         accuracy.axhline(GROKKED, color="black", linestyle=":", linewidth=1)
         accuracy.set(xlabel="step", ylabel="held-out accuracy")
         norm.set(xlabel="step", ylabel="norm of the weights")
-        norm.legend()
+        norm.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
     caption = "A line for each member. One that ends above the dotted line has grokked, and enters the analysis."
     return Figure("grokking", caption, draw, panels=2)

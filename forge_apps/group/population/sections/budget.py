@@ -75,8 +75,8 @@ def budget(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
             alike, p = agreement(profiles[:, 1:], np.random.default_rng(0))
             results |= {"correlation_between_seeds": alike, "correlation_p": p}
             finding += (
-                f" Seeds {'favour the same ones' if p < SIGNIFICANT else 'show no common preference'}: their spectra "
-                f"correlate by {alike:.2f} (p = {p:.3f} against shuffled spectra)."
+                f" Two seeds' budgets correlate by {alike:.2f}, which is {'more' if p < SIGNIFICANT else 'no more'} "
+                f"than shuffled ones do (p = {p:.3f})."
             )
             notes.append(
                 f"The leading {noun(sample)} of each seed: {', '.join(leading[:50])}{', ...' * (len(leading) > 50)}. "

@@ -32,9 +32,10 @@ def _joined(sample: Sample, seed: int, steps: int) -> dict[str, Any]:
     result: dict[str, Any] = {"seed": seed, "models": [first.name, second.name], "distance": distance}
     result["schedules"] = sample.schedules[own[pair]].tolist()
     for path, midpoint in (("linear", ends.mean(0)), ("bezier", fit_midpoint(first, ends, training, steps))):
-        losses, accuracies = along_path(held_out, first, np.stack([ends[0], midpoint, ends[1]]))
+        controls = np.stack([ends[0], midpoint, ends[1]])
+        losses, accuracies = along_path(held_out, first, controls)
         result[path] = {"barrier": barrier(losses), "highest_loss": losses.max(), "lowest_accuracy": accuracies.min()}
-        result[path]["losses"] = losses
+        result[path] |= {"losses": losses, "training_barrier": barrier(along_path(training, first, controls)[0])}
     return result
 
 
@@ -71,4 +72,6 @@ def connectivity(sample: Sample, settings: PopulationAnalyzeSettings) -> Section
         "one curved valley, and not in separate basins. Each curve was fitted on the training cells alone."
     )
     figure = Figure("connectivity", caption, partial(_draw, pairs), 2)
-    return Section("", finding, (), [figure], [ReportTable("Pairs", about, header, rows)], {"pairs": pairs})
+    fitted = extent(pair["bezier"]["training_barrier"] for pair in pairs)
+    note = f"On the training cells, to which it was fitted, the curve's barrier is {fitted}."
+    return Section("", finding, [note], [figure], [ReportTable("Pairs", about, header, rows)], {"pairs": pairs})

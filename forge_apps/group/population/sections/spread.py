@@ -24,11 +24,11 @@ CLEAR_CONTRAST = 10
 
 
 def _relabelled_power(sample: Sample) -> np.ndarray:
-    """The control: the same activations with the elements shuffled, which keeps all but the group's structure."""
+    """The control: the same activations with each operand's elements shuffled, which loses only the group."""
     generator, harmonics, maps = np.random.default_rng(0), sample.harmonics, []
     for hidden in sample.hidden[:: -(-len(sample) // RELABELLED_MODELS)]:
-        order = generator.permutation(sample.order)
-        maps.append(harmonics.power(harmonics.transform(hidden.reshape(len(order), len(order), -1)[order][:, order])))
+        left, right = generator.permutation(sample.order), generator.permutation(sample.order)
+        maps.append(harmonics.power(harmonics.transform(hidden.reshape(len(left), len(right), -1)[left][:, right])))
     return np.mean(maps, 0)
 
 
@@ -118,7 +118,7 @@ def _subsets(sample: Sample) -> dict[str, dict[str, Any]]:
 def _draw_ladder(rungs: Mapping[str, Mapping[str, Any]], most: int, axes: Any) -> None:
     for shift, kind, label in ((-0.2, "raw", "as they are"), (0.2, "normalised", "each model scaled to length 1")):
         bars = axes.bar(np.arange(len(rungs)) + shift, [rung[kind] for rung in rungs.values()], 0.4, label=label)
-        axes.bar_label(bars, fmt="%.1f")
+        axes.bar_label(bars, fmt="%.1f", padding=-14, color="white")
     axes.axhline(most, color="black", linestyle=":", linewidth=1, label="unrelated models of one size")
     axes.set_xticks(range(len(rungs)), list(rungs))
     axes.set(yscale="log", ylim=(1, 4 * most), ylabel="participation ratio")
