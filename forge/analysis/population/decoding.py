@@ -50,7 +50,8 @@ class Decoding:
 
     @property
     def z(self) -> np.ndarray:
-        return quotient(self.gap, self.null_spread)
+        # With one feature, every shuffle gives the same distances but for rounding.
+        return quotient(self.gap, self.null_spread.round(12))
 
 
 class Decoder:

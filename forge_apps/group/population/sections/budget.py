@@ -109,8 +109,8 @@ def units(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
     results |= {"phase_concentration": aligned, "unaligned_concentration": unaligned, "uniform_concentration": uniform}
     finding += f" Its phases concentrate by {extent(aligned)}, where independent uniform ones give {uniform:.2f}."
     note = (
-        f"A concentration of 1 is one phase in all models. Without alignment it is {extent(unaligned)}: models of one "
-        "seed are not independent, and alignment itself pairs units of like phase."
+        f"A concentration of 1 is one phase in all models. Without alignment it is {extent(unaligned)}; "
+        "alignment itself pairs units of like phase."
     )
     return Section("", finding, [note], results=results)
 

@@ -128,7 +128,7 @@ def _result(scores: Scores) -> dict[str, Any]:
 
 def _tables(scores: Mapping[str, Scores], shuffles: int) -> list[ReportTable]:
     def rounded(*values: float) -> list[str]:
-        return [f"{value:.2f}" for value in values]
+        return [f"{value:z.2f}" for value in values]
 
     gaps = [
         [
@@ -165,7 +165,8 @@ def decoding(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
     for key, one in features.items():
         others = [held_out.decode(one, 100 * ridge).gap.mean(), held_out.decode(one, ridge, each=False).gap.mean()]
         scores[key] = Scores(pooled.decode(one, ridge), held_out.decode(one, ridge), others)
-    told = {"budget_collapsed": "the budget", "readout_full": "the readout", "hidden_selected": "hidden Fourier power"}
+    told = {"budget_collapsed": "the budget", "readout_full": "the readout"}
+    told |= {"hidden_selected": "selected hidden Fourier cells", "hidden_top": "the strongest such cells"}
     told["control_random"] = "random numbers"
     listed = ", ".join(
         f"{name} {scores[key].held_out.gap.mean():.2f} (z = {scores[key].held_out.z.mean():.1f})"

@@ -18,7 +18,7 @@ def names(sample: Sample, blocks: Iterable[int]) -> list[str]:
 
 
 def mean_and_spread(values: np.ndarray) -> str:
-    return f"{values.mean():.2f} ± {values.std():.2f}"
+    return f"{values.mean():z.2f}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{values.std():.2f}"
 
 
 def extent(values: Iterable[float], form: str = ".2f") -> str:
