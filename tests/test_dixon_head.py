@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch.func import vmap
@@ -63,3 +65,11 @@ def test_bfloat16_products_keep_the_gradients_direction():
     rounded, _ = both_ways(weights, cells, lambda f: torch.autocast("cpu", torch.bfloat16)(vmap(f, (0, None))))
     for ours, expected in zip(rounded, exact, strict=True):
         assert 0 < (ours - expected).norm() < 0.05 * expected.norm()
+
+
+def test_a_subclass_is_trained_on_its_own_forward():
+    class Silent(DixonHead):
+        def forward(self, left, right):
+            return 0 * super().forward(left, right)
+
+    assert Silent(ORDER, 4, 3).losses(Cells(*drawn(30)), ())["task"].item() == pytest.approx(math.log(ORDER))

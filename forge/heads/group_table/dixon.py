@@ -32,7 +32,8 @@ class DixonHead(TableHead):
 
     def losses(self, cells: Cells, axioms: Collection[str]) -> dict[str, Tensor]:
         # A GPU replays autograd's kernels as one graph, and has no cache to stay within.
-        if not (cells.left.is_cpu and torch.is_grad_enabled()):
+        # A subclass may compute something that the fused pass does not.
+        if not (cells.left.is_cpu and torch.is_grad_enabled() and type(self).forward is DixonHead.forward):
             return super().losses(cells, axioms)
         weights = (self.fibers(), self.fc1.weight, self.fc1.bias, self.fc2.weight, self.fc2.bias)
         return {"task": stacked_losses([weight[None] for weight in weights], torch.stack(cells[:3]))[0]}
