@@ -128,9 +128,9 @@ def molecules(rows: int) -> Job:
 
 
 def properties(rows: int) -> Job:
-    data, model = inputs.molecules(FOLDER, rows), FOLDER / "chemprop-300/model_0/best.pt"
+    data, model = inputs.molecules(FOLDER, rows), FOLDER / "chemprop-150/model_0/best.pt"
     peer = chemprop("predict", "-i", data, "--model-path", model, "-o", FOLDER / "theirs.csv") if model.exists() else ()
-    return Job("predict", trained(molecules, 300), {"input": data}, peer)
+    return Job("predict", trained(molecules, 150), {"input": data}, peer)
 
 
 def balance(rows: int) -> Job:
@@ -151,13 +151,13 @@ FEATURES: dict[Callable[[int], Job], tuple[str, tuple[int, ...]]] = {
     group: ("elements", (22, 70, 222)),
     multiply: ("pairs", (10, 10_000, 100_000)),
     analyze: ("elements", (22, 70, 222)),
-    population: ("seeds of 22 schedules, 50 steps", (1, 3, 30)),
-    sweep: ("runs", (1, 3, 30)),
+    population: ("seeds of 22 schedules, 50 steps", (1, 2, 20)),
+    sweep: ("runs", (1, 2, 20)),
     hamiltonian: ("rows", (1000, 10_000, 100_000)),
     rollout: ("starts, 1,000 steps", (1, 30, 300)),
-    molecules: ("rows, one split", (40, 300, 3000)),
-    properties: ("SMILES", (10, 3000, 30_000)),
-    balance: ("equations", (1, 100, 1000)),
+    molecules: ("rows, one split", (40, 150, 1500)),
+    properties: ("SMILES", (10, 2000, 20_000)),
+    balance: ("equations", (1, 50, 500)),
     laws: ("species", (30, 300, 3000)),
     project: ("rows", (10, 3000, 30_000)),
 }
