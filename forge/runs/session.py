@@ -25,9 +25,16 @@ _INHERITED = ("optimizer", "grokfast")
 
 
 def fit_identity(data_hash: str, members: Sequence[TrainSettings]) -> str:
-    """A hash of all that a checkpoint depends on. A fit may move to another device."""
-    names = [one.attribute for key, one in declarations(TrainSettings).items() if key != "device"]
-    return digest({}, repr([data_hash, *([getattr(member, name) for name in names] for member in members)]))
+    """A hash of all that a checkpoint depends on. A fit may move to another device.
+
+    Settings at their defaults are left out, so that a release with a new setting still resumes older runs.
+    """
+    declared = sorted((key, one) for key, one in declarations(TrainSettings).items() if key != "device")
+    chosen = [
+        [(key, value) for key, one in declared if (value := getattr(member, one.attribute)) != one.default]
+        for member in members
+    ]
+    return digest({}, repr([data_hash, chosen]))
 
 
 def read_origin(saved: SavedModel) -> dict[str, Any]:
