@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,8 +84,9 @@ def _log_odds(left_out: Tensor, labels: Tensor) -> tuple[float, float]:
     if labels.min() == labels.max():
         return 0.0, 0.0
     means = torch.stack([left_out[labels == label].mean() for label in (0, 1)])
-    variance = (left_out - means[labels.long()]).square().mean() + 1e-3
-    slope = float((means.diff() / variance).clamp(min=0))
+    variance = (left_out - means[labels.long()]).square().mean()
+    # However cleanly n labels separate, they cannot support odds of much more than n to 1.
+    slope = float((means.diff() / variance).nan_to_num().clamp(0, 2 * log(len(labels))))
     return slope, -slope * float(means.mean())
 
 
