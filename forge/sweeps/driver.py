@@ -80,7 +80,8 @@ def sweep(source: str | PathLike[str] | Mapping[str, Any], /, **options: Any) ->
             # Runs in this process show their own progress.
             rows = _follow(folder, listing, endings, shows_progress=asked.workers != 0)
         except (KeyboardInterrupt, OSError) as error:
-            error.add_note("Finished runs are safe. The same command goes on from here.")
+            # In place of any advice to resume just the run that was training.
+            error.__notes__ = ["Finished runs are safe. The same command goes on from here."]
             raise
         shutil.rmtree(folder.batches, ignore_errors=True)
         from forge.sweeps.page import write_report
