@@ -1,4 +1,4 @@
-"""Dixon's experiment: its speed, and the populations behind docs/claims-dialects.md.
+"""Dixon's experiment: its speed, and the populations behind docs/claims.md.
 
 python benchmarks/population.py speed [STEPS]     the whole grid beside a plain PyTorch loop
 python benchmarks/population.py quick             the quick recipe, then its analysis
