@@ -2,6 +2,7 @@ import ast
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -109,8 +110,14 @@ def test_progress_goes_to_a_terminal_and_results_to_standard_output():
         stderr=theirs,
         env=os.environ | {"TERM": "xterm"},
     )
+    os.close(theirs)
+    shown = b""
+    # A terminal gives at most 4 kB at a time, and on Linux ends with an error.
+    with suppress(OSError):
+        while piece := os.read(ours, 4096):
+            shown += piece
     out = process.communicate()[0]
-    assert b"50/50" in os.read(ours, 2**16)
+    assert b"50/50" in shown
     assert b"Report: " in out
     assert b"\x1b" not in out
 
