@@ -1,11 +1,9 @@
 """Running `forge-app` as a user would, and printing what was measured."""
 
-import os
 import shlex
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +12,13 @@ import forge
 
 FORGE_APP = str(Path(sys.executable).with_name("forge-app"))
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared/data"
+# Linux counts a parent's memory in its child's peak, so a small process starts the command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 class Cost(NamedTuple):
@@ -30,12 +35,11 @@ def command(*arguments: object) -> list[str]:
 
 def cost_of(words: Sequence[str], quiet: bool = False) -> Cost:
     """The wall time and peak memory of one command, which must succeed."""
-    started = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL if quiet else None)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    launched = [sys.executable, "-S", "-c", _LAUNCHER, *words]
+    done = subprocess.run(launched, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quiet else None)
+    if done.returncode:
         raise SystemExit(f"{shlex.join(words)} failed")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Cost(*map(float, done.stdout.split()))
 
 
 def timed(*arguments: object) -> Cost:
