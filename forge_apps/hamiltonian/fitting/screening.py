@@ -97,3 +97,10 @@ def shortlist(ladders: list[list[Screened]]) -> list[Screened]:
         if (own := [one for one in ladder if one in near])
     ]
     return [first, *sorted(bests, key=lambda one: (one.size, one.misfit))[: SHORTLIST - 1], *rest]
+
+
+def smaller(ladders: list[list[Screened]], size: int) -> list[Screened]:
+    """Those of fewer weights that the noise in the accelerations cannot tell from the best, the smallest first."""
+    least = min(one.misfit for ladder in ladders for one in ladder)
+    near = (one for ladder in ladders for one in ladder if one.size < size and one.misfit <= least + one.noise)
+    return sorted(near, key=lambda one: (one.size, one.misfit))[:SHORTLIST]

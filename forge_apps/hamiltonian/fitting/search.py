@@ -8,9 +8,9 @@ import numpy as np
 from forge.errors import DamagedFileError
 from forge.heads.hamiltonian.structured.design import Structure
 from forge.runs.store import digest, load_tree, save_tree
-from forge_apps.hamiltonian.fitting.candidates import frictions, inertias, larger, perturbed
-from forge_apps.hamiltonian.fitting.screening import Screened, screen, shortlist
-from forge_apps.hamiltonian.fitting.shooting import Score, shoot
+from forge_apps.hamiltonian.fitting.candidates import frictions, inertias, larger, perturbed, size_of
+from forge_apps.hamiltonian.fitting.screening import Screened, screen, shortlist, smaller
+from forge_apps.hamiltonian.fitting.shooting import Score
 from forge_apps.hamiltonian.fitting.task import EXACT
 from forge_apps.hamiltonian.fitting.trials import Trial, Trials
 from forge_apps.hamiltonian.fitting.uncertainty import drives, insignificant, negative_friction, without
@@ -29,6 +29,11 @@ MANY_WEIGHTS = 40
 def better(new: Score, old: Score, fine_share: float = FINE_SHARE) -> bool:
     share = fine_share if old.error < FINE else SHARE
     return old.error**2 - new.error**2 > max(share * old.excess, CHI_SQUARE * new.white**2 / new.values, EXACT**2)
+
+
+def _fits_better(large: Trial, small: Trial) -> bool:
+    windows = large.task.windows
+    return small.is_improved_by(large.shot.score.error, large.model.structured.size, windows)
 
 
 def _bare(structure: Structure) -> Structure:
@@ -72,11 +77,31 @@ class Search:
         if self.settings.single_fit:
             return self._improve(best, 0)
         self._rivals = [one.structure for one in rivals]
-        return self._simplify(self._swap_friction(self._lengthen(self._improve(best))))
+        return self._simplify(self._swap_friction(self._lengthen(self._shrink(self._improve(best)))))
+
+    def _shrink(self, best: Trial) -> Trial:
+        """A flexible form can reach the noise before a shorter one has had its turn.
+
+        The form that gives way is the one rival that is left, in case longer rollouts need it after all.
+        """
+        self._rivals = []
+        if not best.score.is_noise:
+            return best
+        tried = {trial.structure for trial in self.trials}
+        for one in smaller(self.screened, size_of(self.motion, _bare(best.structure))):
+            if (structure := replace(one.structure, friction=best.structure.friction)) not in tried:
+                trial = self.trials.fit(structure, best.length, best)
+                suffers = better(best.score, trial.score) or _fits_better(best, trial)
+                if not suffers and not drives(
+                    trial.model, trial.shot
+                ):
+                    self._rivals = [_bare(best.structure)]
+                    return _keep(trial)
+        return best
 
     def _lengthen(self, best: Trial) -> Trial:
         """Longer rollouts pin frequencies and weak friction down, until the model's errors or chaos take over."""
-        period, self._rivals = self.motion.period, []
+        period = self.motion.period
         longest = min(np.diff(self.motion.parts[0].edges).max(), LONGEST_IN_PERIODS * period)
         while best.length * 1.5 < longest and best.score.error > NEARLY_EXACT:
             longer = self.trials.fit(best.structure, best.length * LENGTHENING, best)
@@ -100,13 +125,13 @@ class Search:
         return best
 
     def _beats(self, trial: Trial, best: Trial, fine_share: float) -> bool:
-        if better(trial.score, best.score, fine_share):
-            return True
+        wins = better(trial.score, best.score, fine_share)
+        # Many weights make the score on the rows set aside so uncertain that it can win by luck.
         if trial.model.structured.size > best.model.structured.size:
-            return False
+            return wins and _fits_better(trial, best)
         # With no more weights to overfit with, the fitted rows are evidence too, and there are more of them.
-        rival = shoot(best.model, self.motion, trial.task.windows).score
-        return better(trial.shot.score.pooled(trial.score), rival.pooled(best.score))
+        rival = best.shot_on(trial.task.windows).score
+        return wins or better(trial.shot.score.pooled(trial.score), rival.pooled(best.score))
 
     def _try(self, structure: Structure, best: Trial) -> Trial | None:
         """The fit, if it beats `best`. What failed before is tried again only once a larger error has gone."""
@@ -118,8 +143,8 @@ class Search:
             or best.score.excess >= self._rejected.get(key, np.inf) / 2
         ):
             return None
-        trial = self.trials.fit(structure, best.length, best)
-        while self._beats(trial, best, FINE_FRICTION_SHARE if adds_friction else FINE_SHARE):
+        trial = self.trials.challenge(structure, best)
+        while trial and self._beats(trial, best, FINE_FRICTION_SHARE if adds_friction else FINE_SHARE):
             if not drives(trial.model, trial.shot):
                 return trial
             reduced = without(trial.model, negative_friction(trial.model, trial.shot))

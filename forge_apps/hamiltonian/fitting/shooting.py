@@ -23,6 +23,7 @@ EFFORT = 12
 LONGEST_STEP, MOST_SUBSTEPS = 0.45, 8
 FINEST_TOLERANCE, COARSEST_TOLERANCE = 1e-10, 1e-6
 FAR = 1e6
+NEAR_NOISE = 0.25
 
 
 class Score(NamedTuple):
@@ -43,6 +44,11 @@ class Score(NamedTuple):
     def excess(self) -> float:
         """The mean square that is surely not noise, which is all that a better model could remove."""
         return max(0.0, self.error**2 - self.white**2 * (1 + 2 / self.values**0.5))
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether little else is left."""
+        return self.excess <= NEAR_NOISE * self.white**2
 
 
 @dataclass(frozen=True)

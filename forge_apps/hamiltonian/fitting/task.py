@@ -78,11 +78,14 @@ class ShootingTask(CurvedTask[Dynamics]):
         order = torch.cat([places[name] for name in names])
         return (2 / shot.score.values * shot.normal[order][:, order]).to(model.gain)
 
-    def evaluate(self, model: Dynamics) -> Metrics:
+    def left_to_gain(self, model: Dynamics) -> float:
+        """The root of the mean square that a Gauss-Newton step would remove."""
         shot = self.shot(model)
-        left = float((shot.pull @ inverse_root(shot.normal)).square().sum()) / shot.score.values
-        score = shot.score
-        return {"rollout_error": score.error, "noise": score.white, "values": score.values, "left_to_gain": left**0.5}
+        return (float((shot.pull @ inverse_root(shot.normal)).square().sum()) / shot.score.values) ** 0.5
+
+    def evaluate(self, model: Dynamics) -> Metrics:
+        error, white, values = self.shot(model).score
+        return {"rollout_error": error, "noise": white, "values": values, "left_to_gain": self.left_to_gain(model)}
 
     def should_stop(self, evaluations: Sequence[Metrics]) -> bool:
         """Once another step promises little, or the last one brought little."""

@@ -1,6 +1,6 @@
 """Stretches of a recording, each of which is fitted by one rollout."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,11 @@ class Windows:
     def longest(self) -> int:
         """In rows of the recording, skipped ones included."""
         return int(self.count.max() * self.stride)
+
+    @property
+    def cut(self) -> Hashable:
+        """Equal for windows of one recording that hold the same rows, whatever their guesses."""
+        return self.first.tobytes(), self.count.tobytes(), self.stride
 
     def indices(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows [windows, longest] and which are real. A window's last row is repeated to fit."""

@@ -103,10 +103,11 @@ class Motion:
         gain, rate = gains[order], estimates[order, :, columns]
         usual = np.median(gain[gain > 0]) if gain.any() else 0
         trust = np.where(gain > 0, usual / np.maximum(gain, usual + 1e-300), not gain.any())[:, None]
-        errors = [gain[:, None] * self.noise[columns]]
-        if self.width == WIDTHS[0]:
-            errors.append(local_fit(rows, at, self.width, DEGREE + 2).estimates[order, :, columns] - rate)
-        floor = max(float(np.linalg.norm(error * trust)) for error in errors) / (np.linalg.norm(rate * trust) + 1e-6)
+        # A wide fit flattens fast motion. What a finer one adds, beyond its own further noise, is that loss.
+        finer, noise = local_fit(rows, at, self.width, DEGREE + 2), self.noise[columns]
+        errors = gain[:, None] * noise, finer.gains[order, :, None] * noise, finer.estimates[order, :, columns] - rate
+        own, finer_own, apart = (np.square(error * trust).sum() for error in errors)
+        floor = np.sqrt(own + max(0, apart - (finer_own - own))) / (np.linalg.norm(rate * trust) + 1e-6)
         parts = [*estimates[..., :dim], trust]
         if order == 1 and self.layout.rates == "momenta":
             parts += list(estimates[:2, :, dim:])

@@ -12,6 +12,7 @@ WIDTHS = (9, 13, 19, 27, 41, 61, 91, 137, 205, 307, 461, 691, 1025)
 PROBES = 384
 ENTRIES_AT_ONCE = 2**18
 NORMAL_MEDIAN = 0.6745
+EVEN = 1e-9
 
 
 class LocalFit(NamedTuple):
@@ -78,18 +79,28 @@ def _fit(recording: Recording, rows: np.ndarray, times: np.ndarray, width: int, 
     )
     begin, end = recording.times[near[:, :1]], recording.times[near[:, -1:]]
     half = np.where(end > begin, end - begin, 2) / 2
+    nodes, at = (recording.times[near] - begin) / half - 1, (times - begin[:, 0]) / half[:, 0] - 1
+    # On an even grid, most rows sit alike among their neighbours, and so share their weights.
+    is_even = np.abs(nodes - np.linspace(-1, 1, width)).max(1) < EVEN
+    kinds = np.where(is_even, np.round(at / EVEN), np.arange(len(rows)) + 1j)
+    _, leaders, kind = np.unique(kinds, return_index=True, return_inverse=True)
+    kernels = _kernels(nodes[leaders], at[leaders], count[leaders], degree)
+    base, per_time = recording.values[rows], half.T ** -np.arange(3.0)[:, None]
+    estimates = (kernels[kind] @ (recording.values[near] - base[:, None])).swapaxes(0, 1) * per_time[..., None]
+    estimates[0] += base
+    return LocalFit(estimates, np.linalg.norm(kernels, axis=2)[kind].T * per_time)
+
+
+def _kernels(nodes: np.ndarray, at: np.ndarray, count: np.ndarray, degree: int) -> np.ndarray:
+    """Weights [rows, 3, width] on the first `count` of the nodes in [−1, 1], for a value and its two derivatives."""
     # A short piece gets a lower degree, by leaving the higher terms out of its equations.
     used = np.arange(degree + 1) < count
-    design = legvander((recording.times[near] - begin) / half - 1, degree) * used[:, None]
-    design = np.ascontiguousarray(design * (np.arange(width) < count)[..., None])
+    design = legvander(nodes, degree) * used[:, None]
+    design = np.ascontiguousarray(design * (np.arange(nodes.shape[1]) < count)[..., None])
     normal = design.mT @ design + np.eye(degree + 1) * (~used[:, None] + 1e-14)
-    here = legvander((times - begin[:, 0]) / half[:, 0] - 1, degree)
-    readers = [here[:, : degree + 1 - n] @ legder(np.eye(degree + 1), n) / half**n for n in range(3)]
-    kernels = (design @ np.linalg.solve(normal, np.stack(readers, axis=2))).mT
-    base = recording.values[rows]
-    estimates = (kernels @ (recording.values[near] - base[:, None])).swapaxes(0, 1)
-    estimates[0] += base
-    return LocalFit(estimates, np.linalg.norm(kernels, axis=2).T)
+    here = legvander(at, degree)
+    readers = [here[:, : degree + 1 - n] @ legder(np.eye(degree + 1), n) for n in range(3)]
+    return (design @ np.linalg.solve(normal, np.stack(readers, axis=2))).mT
 
 
 def choose_width(recording: Recording) -> int:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from forge.heads.hamiltonian.structured.design import Structure
 from forge.heads.hamiltonian.structured.inertia import MassMatrix
 from forge.runs.figures import ReportTable
+from forge.words import first_few
 from forge_apps.hamiltonian.fitting.candidates import describe
 from forge_apps.hamiltonian.fitting.search import Search
 from forge_apps.hamiltonian.model import Dynamics
@@ -35,10 +37,7 @@ def with_doubt(value: float, doubt: float) -> str:
 
 
 def _listed(numbers: Measured, factor: float = 1.0, most: int = MOST_ROWS) -> str:
-    words = [
-        with_doubt(value * factor, doubt * factor) for value, doubt in zip(numbers.value, numbers.doubt, strict=True)
-    ]
-    return ", ".join(words[:most] + ["…"] * (len(words) > most))
+    return first_few(map(with_doubt, numbers.value * factor, numbers.doubt * factor), most)
 
 
 def add_law(found: Findings, model: Dynamics, physics: Physics, masses_absolute: bool) -> None:
@@ -48,7 +47,7 @@ def add_law(found: Findings, model: Dynamics, physics: Physics, masses_absolute:
 
     def words(part: str) -> str:
         entries = [with_doubt(*numbers) + f" for {name}" * (len(parts[part]) > 1) for name, *numbers in parts[part]]
-        return ", ".join(entries[:MOST_IN_A_LINE] + ["…"] * (len(entries) > MOST_IN_A_LINE))
+        return first_few(entries, MOST_IN_A_LINE)
 
     found.metrics |= {"structure": describe(structure, model.coordinates), "friction": list(structure.friction)}
     found.lines.append(f"The law: {found.metrics['structure']}.")
@@ -137,19 +136,21 @@ def add_balances(found: Findings, balances: Sequence[Balance]) -> None:
 
 def add_search(found: Findings, search: Search) -> None:
     names = search.motion.layout.chart.names
-    rows: list[tuple[Any, ...]] = [
-        (
-            describe(trial.structure, names) + ", less some terms" * bool(trial.structure.dropped),
-            trial.model.structured.size,
-            trial.task.windows.longest,
-            trial.score.error,
-            "kept" if trial.kept else "rejected",
-        )
-        for trial in search.trials
+
+    def row(structure: Structure, *rest: Any) -> tuple[Any, ...]:
+        return describe(structure, names) + ", less some terms" * bool(structure.dropped), *rest
+
+    rows = [
+        row(one.structure, one.model.structured.size, one.task.windows.longest, one.score.error, verdict)
+        for one in search.trials
+        for verdict in ["kept" if one.kept else "rejected"]
     ]
+    for dismissed in reversed(search.trials.dismissed):
+        rows.insert(dismissed.after, row(dismissed.structure, dismissed.size, dismissed.rows, None, "nothing to gain"))
     caption = (
         "In the order tried. The error is that of rollouts on training data set aside, as a share of the motion's "
-        "size, and includes the noise. Compare rows of one length. The last that was kept is the law."
+        "size, and includes the noise. Compare rows of one length. The last that was kept is the law. One with "
+        "nothing to gain was not fitted, as its first rollout showed that it could remove only noise."
     )
     header = ("Structure", "Weights", "Rows in a rollout", "Error", "Verdict")
     found.tables.append(ReportTable("What was kept and rejected", caption, header, rows))
