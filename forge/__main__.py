@@ -1,3 +1,3 @@
-from forge.cli import main
+from forge.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

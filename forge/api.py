@@ -22,6 +22,7 @@ from forge.settings import declarations
 from forge.training.extras import Extras
 from forge.training.settings import TrainSettings
 from forge.untrained import is_untrained, read_description, solve
+from forge.words import first_few
 
 if TYPE_CHECKING:
     from forge.training.fit import Fit
@@ -144,8 +145,7 @@ def analyze(*paths: RunPath | Iterable[RunPath], head: Any = None, **options: An
     settings = app.analyze_settings_class.from_values(options)
     sections = [*app.analyze([replace(source, head=head) for source in sources], settings)]
     if unfinished:
-        listed = ", ".join(unfinished[:10]) + (", ..." if len(unfinished) > 10 else "")
-        statement = f"Runs that failed or have not finished are left out: {listed}."
+        statement = f"Runs that failed or have not finished are left out: {first_few(unfinished, 10)}."
         sections.append(Section("Left out", statement, results={"unfinished": unfinished}))
     folder = settings.out or (named[0] if len(named) == 1 and named[0].is_dir() else fresh_folder("analysis"))
     return write_analysis(folder, name, [source.name for source in sources], sections)

@@ -1,5 +1,6 @@
 """The `forge-app` command. Results go to standard output; progress and errors to standard error."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -145,6 +146,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(1, f"{error.filename or 'Writing failed'}: {error.strerror or error}.", error)
     except KeyboardInterrupt as error:
         return _fail(130, "Interrupted.", error)
+
+
+def run() -> int:
+    """`main`, in a process that does nothing else.
+
+    Imports leave up to a million objects that never die. Python would look through them for garbage many times while
+    it makes them, and again as it exits, which together takes a third of a short command.
+    """
+    gc.set_threshold(2000, 10, 100)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def _fail(code: int, message: str, error: BaseException) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from forge.words import first_few
+
 
 class InputError(ValueError):
     """Bad input. The message names the place, the cause and the remedy; the command exits with 2."""
@@ -17,5 +19,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in known}
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
-    shown = [choice[:40] for choice in by_folded.values()]
-    return f"Choose from: {', '.join(shown[:30])}{', ...' if len(shown) > 30 else ''}."
+    return f"Choose from: {first_few((choice[:40] for choice in by_folded.values()), 30)}."

@@ -13,6 +13,7 @@ from forge.errors import DamagedFileError, InputError
 from forge.files import PARTIAL_SUFFIX, write_file
 from forge.runs.folder import FORMAT_VERSION, LOCK_FILE, Run
 from forge.sweeps.grid import Grid, Point, Values, key_of
+from forge.words import counted
 
 LIST_FILE = "sweep.json"
 OWN_COLUMNS = ("run", "status", "reason")
@@ -175,7 +176,7 @@ def _cell(value: Any, is_setting: bool) -> Any:
 
 def summarize(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     counts = Counter(row["status"] for row in rows)
-    lines = [f"{len(rows):,} run{'s' * (len(rows) > 1)}: {', '.join(f'{n:,} {word}' for word, n in counts.items())}."]
+    lines = [f"{counted(len(rows), 'run')}: {', '.join(f'{n:,} {word}' for word, n in counts.items())}."]
     if failed := next((row for row in rows if row["status"] == "failed"), None):
         lines += [f"Run {failed['run']} failed: {failed['reason']}", "The same command tries failed runs again."]
     return lines

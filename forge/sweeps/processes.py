@@ -3,6 +3,7 @@
 They are not made by `multiprocessing`, which a Dask worker may not use, and which would run a user's script again.
 """
 
+import gc
 import json
 import logging
 import os
@@ -40,7 +41,13 @@ def serve() -> None:
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    import forge.runs.execute  # noqa: F401  The slow imports overlap the parent's checks.
+    # The slow imports overlap the parent's checks. They make no garbage, so the collector need never look at them.
+    gc.disable()
+    import forge.runs.drawing
+    import forge.runs.execute  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
 
     with suppress(Empty):
         while True:

@@ -10,6 +10,7 @@ import numpy as np
 from forge.algebra.settings import AXIOMS
 from forge.apps import Outcome
 from forge.groups.table import UNKNOWN
+from forge.large_tables import write_square
 from forge.runs.figures import Figure, ReportTable, log_scale, plot_history
 from forge.runs.session import Session
 from forge.training.fit import Fit
@@ -18,7 +19,6 @@ from forge_apps.group.model import Prediction
 from forge_apps.group.settings import GroupSettings
 from forge_apps.group.task import TableTask
 from forge_apps.group.verdict import Verdict
-from forge_apps.group.writer import write_square
 
 LEARNED = 0.99
 CHANGES_SHOWN = 10

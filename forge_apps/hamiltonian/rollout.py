@@ -1,13 +1,14 @@
 """`predict` for a Hamiltonian run: a trajectory from each row of a table."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from forge.errors import InputError
+from forge.large_tables import write_columns
 from forge.progress import progress_bar
-from forge.tables import Table, read_table, write_table
+from forge.tables import Table, read_table
+from forge.words import counted
 from forge_apps.hamiltonian.model import Dynamics
 from forge_apps.hamiltonian.settings import RolloutSettings
 
@@ -50,16 +51,13 @@ def predict_file(model: Dynamics, settings: RolloutSettings) -> list[str]:
         starts, header = table.numbers(table.names if by_order else model.columns), output_header(model.columns)
     departures: dict[int, int] = {}
 
-    def lines(number: int, first_step: int, path: np.ndarray) -> Iterator[list[Any]]:
-        times = ((first_step + np.arange(len(path))) * dt).tolist()
-        if body is None:
-            return ([number, time, *state] for time, state in zip(times, path.tolist(), strict=True))
-        bodies = model.layout.bodies
-        path = path.reshape(len(path), 2, len(bodies), -1).swapaxes(1, 2).reshape(len(path), len(bodies), -1)
-        frames = zip(times, path.tolist(), strict=True)
-        return ([number, time, name, *own] for time, frame in frames for name, own in zip(bodies, frame, strict=True))
+    def columns(first: int, first_step: int, paths: np.ndarray) -> list[np.ndarray]:
+        bodies = np.array(model.layout.bodies if body else [""], dtype=object)
+        number, step, which = np.indices((*paths.shape[:2], len(bodies))).reshape(3, -1)
+        states = paths.reshape(*paths.shape[:2], 2, len(bodies), -1).swapaxes(2, 3).reshape(len(step), -1)
+        return [first + number, (first_step + step) * dt, *([bodies[which]] if body else []), *states.T]
 
-    def rows() -> Iterator[list[Any]]:
+    def blocks() -> Iterator[list[np.ndarray]]:
         stretch = max(1, min(steps, NUMBERS_AT_ONCE // len(model.columns)))
         size = min(TRAJECTORIES_AT_ONCE, max(1, NUMBERS_AT_ONCE // len(model.columns) // (steps + 1)))
         with progress_bar("rolling out", len(starts)) as show:
@@ -69,14 +67,15 @@ def predict_file(model: Dynamics, settings: RolloutSettings) -> list[str]:
                 for done in range(0, max(1, steps), stretch):
                     paths = model.rollout(states, dt, min(stretch, steps - done))
                     states, skip = paths[:, -1], int(done > 0)
-                    for number, (path, outside) in enumerate(zip(paths, model.outside(paths), strict=True), first):
+                    for number, outside in enumerate(model.outside(paths), first):
                         if outside.any():
                             departures.setdefault(number, done + int(outside.argmax()))
-                        yield from lines(number, done + skip, path[skip:])
-                        show(number + 1, "")
+                    yield columns(first, done + skip, paths[:, skip:])
+                show(first + len(states), "")
 
-    write_table(settings.output, header, rows())
-    told = [f"Wrote {len(starts):,} trajectories of {steps:,} steps to {settings.output}."]
+    write_columns(settings.output, header, blocks())
+    written = f"{len(starts):,} {'trajectory' if len(starts) == 1 else 'trajectories'}"
+    told = [f"Wrote {written} of {counted(steps, 'step')} to {settings.output}."]
     told += [
         f"Trajectory {number} leaves the training region at step {step}, and cannot be trusted from there."
         for number, step in list(departures.items())[:10]

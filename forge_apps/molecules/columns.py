@@ -11,6 +11,7 @@ import numpy as np
 from forge.errors import InputError
 from forge.table_layout import MISSING, NUMBER
 from forge.tables import Table
+from forge.words import first_few
 from forge_apps.molecules.features import parse
 from forge_apps.molecules.targets import Target
 
@@ -81,15 +82,15 @@ def _two_labels(table: Table, column: str) -> tuple[tuple[str, ...], np.ndarray,
     texts, name = table.text(column), table.names[table.index(column)]
     folded = np.array([text.casefold()[:200] for text in texts])
     counts = Counter(word for word in folded.tolist() if word not in MISSING and not _UNDETERMINED.fullmatch(word))
-    commonest = counts.most_common(3)
+    commonest = counts.most_common(2)
     # A stray label, such as a slip of the keys, is a bad row. A third class is not.
     if len(counts) < 2 or counts.total() - commonest[0][1] - commonest[1][1] > max(1, 0.01 * counts.total()):
-        found = ", ".join(repr(word[:20]) for word, _ in commonest) + (", ..." if len(counts) > 3 else "")
+        found = first_few((repr(word[:20]) for word, _ in counts.most_common()), 3)
         raise InputError(
             f"{table.path}, column {name!r} holds neither numbers nor two classes, but {found or 'no values'}. "
             "Give --target a column of plain numbers, or of two labels."
         )
-    labels = sorted((word for word, _ in commonest[:2]), key=lambda word: not _NEGATIVE.fullmatch(word))
+    labels = sorted((word for word, _ in commonest), key=lambda word: not _NEGATIVE.fullmatch(word))
     values = np.select([folded == label for label in labels], [0.0, 1.0], np.nan)
     bad = (row for row in np.flatnonzero(np.isnan(values)).tolist() if folded[row] not in MISSING)
     faults = {row: f"{name} is {texts[row][:40]!r}, which is neither class" for row in bad}

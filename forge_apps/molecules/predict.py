@@ -12,6 +12,7 @@ import torch
 from forge.errors import InputError
 from forge.progress import progress_bar
 from forge.tables import Table, read_chunks, write_table
+from forge.words import first_few
 from forge_apps.molecules.columns import holds_smiles, read_conditions
 from forge_apps.molecules.features import Featurised, featurise
 from forge_apps.molecules.model import PropertyModel
@@ -75,7 +76,7 @@ def predict_file(model: PropertyModel, settings: MoleculePredictSettings) -> lis
             for table, read in _featurised(chain([first], chunks), column, model.settings.descriptors):
                 columns = model.apply(read, *read_conditions(table, model.conditions))
                 blank = np.flatnonzero(np.isnan(columns[added[0]]))
-                first_unread.extend(table.lines[row] for row in blank[: LINES_NAMED - len(first_unread)])
+                first_unread.extend(table.lines[row] for row in blank[: LINES_NAMED + 1 - len(first_unread)])
                 total, unread = total + len(table.rows), unread + len(blank)
                 flagged += int(np.count_nonzero(columns["flag"]))
                 show(total, "")
@@ -85,6 +86,6 @@ def predict_file(model: PropertyModel, settings: MoleculePredictSettings) -> lis
     write_table(settings.output, [*first.names, *added], rows())
     lines = [f"Wrote {total:,} rows to {settings.output}; {flagged:,} have a flag."]
     if unread:
-        places = ", ".join(map(str, first_unread)) + (", ..." if unread > LINES_NAMED else "")
+        places = first_few(first_unread, LINES_NAMED)
         lines.append(f"{unread:,} could not be read, and have no prediction: line {places}.")
     return lines

@@ -5,6 +5,7 @@ import numpy as np
 from forge.apps import Outcome
 from forge.runs.figures import ReportTable, loss_figure
 from forge.runs.session import Session
+from forge.words import first_few
 from forge_apps.molecules.dataset import Dataset
 from forge_apps.molecules.exports import write_predictions, write_split
 from forge_apps.molecules.figures import learning_figure
@@ -34,7 +35,7 @@ def _problems(session: Session, data: Dataset) -> tuple[list[str], list[ReportTa
     for left_out, fate in ((True, "left out"), (False, "used, with a doubt")):
         if found := [problem for problem in data.problems if problem.left_out == left_out]:
             places = list(dict.fromkeys(problem.line for problem in found))
-            shown = ", ".join(map(str, places[:ROWS_SHOWN])) + (", ..." if len(places) > ROWS_SHOWN else "")
+            shown = first_few(places, ROWS_SHOWN)
             lines.append(
                 f"Rows {fate}: {len(places):,} (line {shown}). The first: {found[0].message}. See problems.csv."
             )

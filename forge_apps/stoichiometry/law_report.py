@@ -7,14 +7,11 @@ from typing import Any
 from forge.runs.figures import ReportTable
 from forge.tables import write_table
 from forge.untrained import Solution
+from forge.words import counted, first_few
 from forge_apps.stoichiometry.laws import Laws
 from forge_apps.stoichiometry.network import Network, shown
 
 ROWS_SHOWN = 100
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _table(title: str, caption: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> ReportTable:
@@ -61,7 +58,7 @@ def report_laws(folder: Path, network: Network, laws: Laws) -> Solution:
         unchecked = f" Not checked, for want of a formula: {counted(unknown, 'reaction')}." if unknown else ""
         if unbalanced:
             write_table(folder / "unbalanced.csv", ["reaction", "equation", "imbalance"], unbalanced)
-            names = ", ".join(name for name, *_ in unbalanced[:3]) + (", …" if unbalanced[3:] else "")
+            names = first_few((name for name, *_ in unbalanced), 3)
             summary.append(
                 f"Not balanced: {counted(len(unbalanced), 'reaction')} ({names}), listed in unbalanced.csv. "
                 f"--exclude leaves reactions out.{unchecked}"

@@ -10,7 +10,8 @@ from forge.apps import Outcome
 from forge.runs.figures import Figure, ReportTable, log_scale, loss_figure, plot_history
 from forge.runs.session import Session
 from forge.training.fit import Fit
-from forge_apps.stoichiometry.law_report import counted, report_laws
+from forge.words import counted
+from forge_apps.stoichiometry.law_report import report_laws
 from forge_apps.stoichiometry.scores import Scorer, with_random_fibers
 from forge_apps.stoichiometry.task import ReactionTask
 

@@ -9,7 +9,7 @@ import numpy as np
 from forge.errors import InputError, suggest
 from forge.table_layout import NUMBER
 from forge.tables import Table, read_chunks, read_table, write_table
-from forge_apps.stoichiometry.law_report import counted
+from forge.words import counted, first_few
 from forge_apps.stoichiometry.model import NetworkModel
 from forge_apps.stoichiometry.settings import StoichiometryPredictSettings
 
@@ -85,7 +85,7 @@ def _columns(table: Table, species: Sequence[str], all_needed: bool) -> list[int
     # Reactants that are absent may be left out, unless another column could be one of them misspelt.
     if missing and (all_needed or others):
         raise InputError(
-            f"{table.path} has no column for {', '.join(missing[:5])}{' and others' if missing[5:] else ''}. "
+            f"{table.path} has no column for {first_few(missing, 5)}. "
             f"Give a column for each species.{f' Its other columns: {others[:5]}.' if others else ''}"
         )
     return columns

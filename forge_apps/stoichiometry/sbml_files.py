@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 from forge.errors import InputError
 from forge.files import read_limited
+from forge.words import first_few
 from forge_apps.stoichiometry.equations import exact_amount
 from forge_apps.stoichiometry.formulas import CHARGE, Amount, Composition, FormulaError, readings
 from forge_apps.stoichiometry.network import Network, Reaction, with_formulas_from_names
@@ -81,10 +82,7 @@ def read_sbml(path: Path) -> Network:
         else []
     )
     if ruled := sorted(numbers.keys() & {rule.get("variable", "") for rule in model.iterfind(".//*[@variable]")}):
-        notes.append(
-            f"The laws are those of the reactions alone. "
-            f"Rules or events also change {', '.join(ruled[:5])}{' and more' if ruled[5:] else ''}."
-        )
+        notes.append(f"The laws are those of the reactions alone. Rules or events also change {first_few(ruled, 5)}.")
     network = Network(list(numbers), reactions, compositions, notes=notes)
     return network if compositions else with_formulas_from_names(network)
 

@@ -14,8 +14,9 @@ from forge.analysis.section import Section
 from forge.analysis.spectrum import SIGNIFICANT, TOP
 from forge.groups.isotypic import Blocks
 from forge.runs.figures import Figure, ReportTable, literal
+from forge.words import counted
 from forge_apps.group.analysis.field import Condition, Field, sorted_by
-from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, Numbers, counted, listing, mean_and_error
+from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, Numbers, listing, mean_and_error
 
 _SPECTRAL = {"top_10_mass": "top-10 mass", "entropy": "entropy, nats", "effective_modes": "effective modes"}
 

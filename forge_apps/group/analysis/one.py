@@ -15,6 +15,7 @@ from forge.analysis.spectrum import SIGNIFICANT, TOP, dimension_shares
 from forge.groups.characters import Characters
 from forge.groups.isotypic import Blocks
 from forge.runs.figures import ReportTable
+from forge.words import counted
 from forge_apps.group.analysis import figures
 from forge_apps.group.analysis.snapshots import snapshot_section
 from forge_apps.group.analysis.study import Study, bilinear_factors
@@ -22,7 +23,6 @@ from forge_apps.group.analysis.words import (
     MOST_ROWS,
     PAPER,
     Numbers,
-    counted,
     dimensions,
     listing,
     not_measured,

@@ -11,11 +11,12 @@ from forge.analysis.ranks import rank_bounds
 from forge.analysis.section import Section
 from forge.analysis.wedderburn import separating_classes
 from forge.runs.figures import ReportTable
+from forge.words import counted
 from forge_apps.group.analysis.field import Field, sorted_by
 from forge_apps.group.analysis.mechanisms import components_section, spectra_section, timing_section
 from forge_apps.group.analysis.speed import scaling_section, speed_section
 from forge_apps.group.analysis.study import Study
-from forge_apps.group.analysis.words import MOST_SAID, PAPER, counted, dimensions, listing, not_measured, span
+from forge_apps.group.analysis.words import MOST_SAID, PAPER, dimensions, listing, not_measured, span
 
 MOST_LISTED = 300
 _KEYS = ("conditions", "scaling_laws", "sign_tests", "frobenius_schur_tests", "axiom_leads")

@@ -12,9 +12,10 @@ from forge.analysis.inference import SpeedUp, speed_up
 from forge.analysis.scaling import LEAST_ORDERS, ScalingLaw, scaling_law
 from forge.analysis.section import Section
 from forge.runs.figures import Figure, ReportTable, literal
+from forge.words import counted
 from forge_apps.group.analysis.field import Condition, Field, sorted_by
 from forge_apps.group.analysis.figures import broken_curve
-from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, counted, listing, step
+from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, listing, step
 
 MOST_PANELS = 12
 MOST_IN_LEGEND = 12

@@ -23,10 +23,6 @@ def listing(words: Sequence[str], most: int = 8) -> str:
     return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown) or "none"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def dimensions(sizes: np.ndarray) -> str:
     """1, 1, 2, or for many irreps 1 (×4), 2 (×127)."""
     if len(sizes) <= 16 and max(Counter(sizes).values()) <= 4:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.linalg import eigh
 
 from forge_apps.hamiltonian.model import Dynamics
 from forge_apps.hamiltonian.preparing.angles import wrapped
@@ -57,7 +56,9 @@ def modes(model: Dynamics, place: np.ndarray) -> np.ndarray:
     inertia = model.structured.inertia
     masses = inertia(torch.tensor(place[None]).to(model.gain))[0][0].cpu().numpy()
     try:
-        return eigh(_force_and_hessian(model, place[None], STEP)[1][0], masses, eigvals_only=True)
+        # SciPy solves this in one call, but takes a quarter of a second to import.
+        unweigh = np.linalg.inv(np.linalg.cholesky(masses))
+        return np.linalg.eigvalsh(unweigh @ _force_and_hessian(model, place[None], STEP)[1][0] @ unweigh.T)
     except np.linalg.LinAlgError:
         return np.full(model.dim, np.nan)
 

@@ -1,11 +1,10 @@
 """The tables that a run writes beside its model."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from forge.large_tables import write_columns
 from forge.runs.session import Session
 from forge_apps.hamiltonian.fitting.fits import Result
 from forge_apps.hamiltonian.fitting.shooting import shoot
@@ -46,22 +45,17 @@ def write_states(session: Session, result: Result) -> None:
         states[motion.held] = _smoothed(result, motion.rows.take(motion.held))
     listed = np.flatnonzero(~motion.held | (motion.source.simulated is None))
 
-    def lines() -> Iterator[list[Any]]:
-        for part in np.array_split(listed, len(listed) // ROWS_AT_ONCE + 1):
-            raw = motion.raw.take(part)
-            numbers = np.column_stack([raw.times, layout.unscaled(states[part])]).tolist()
-            yield from ([name, *row] for name, row in zip(_run_names(motion, raw).tolist(), numbers, strict=True))
+    def block(part: np.ndarray) -> list[np.ndarray]:
+        raw = motion.raw.take(part)
+        return [_run_names(motion, raw), raw.times, *layout.unscaled(states[part]).T]
 
-    session.write_table("states.csv", output_header(layout.chart.columns), lines())
-
-
-def file_name(path: str) -> str:
-    return Path(path).name
+    blocks = map(block, np.array_split(listed, len(listed) // ROWS_AT_ONCE + 1))
+    write_columns(session.run.path / "states.csv", output_header(layout.chart.columns), blocks)
 
 
 def write_outliers(session: Session, motion: Motion) -> None:
     rows, source = motion.source.recording.take(motion.wrong), motion.source
-    files = list(map(file_name, source.files))
+    files = [Path(file).name for file in source.files]
     cells = zip(rows.origin.tolist(), _run_names(motion, rows).tolist(), rows.times.tolist(), strict=True)
     session.write_table(
         "outliers.csv", ["file", "line", "trajectory", "t"], ([files[at[0]], at[1], name, t] for at, name, t in cells)

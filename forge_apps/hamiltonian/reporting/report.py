@@ -1,5 +1,6 @@
 """The verdict, scores and figures of a Hamiltonian run."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from forge.apps import Outcome
 from forge.runs.figures import Figure, loss_figure
 from forge.runs.session import Session
 from forge.training.fit import Fit
+from forge.words import counted, first_few
 from forge_apps.hamiltonian.fitting.fits import Result
 from forge_apps.hamiltonian.preparing.motion import Motion
 from forge_apps.hamiltonian.recording import evenly
@@ -116,12 +118,12 @@ def _physics(session: Session[HamiltonianSettings], result: Result, found: Findi
 def _data_lines(motion: Motion) -> list[str]:
     lines = list(motion.source.notes)
     if count := int(motion.wrong.sum()):
-        first, *others = motion.source.recording.origin[motion.wrong][:8]
-        places = "".join(f", {line}" for file, line, _ in others if file == first[0]) + ", …" * (count > 8)
-        lines.append(f"Left out {count:,} outliers, listed in outliers.csv: {motion.source.place(first)}{places}.")
+        first, *others = motion.source.recording.origin[motion.wrong]
+        places = first_few([motion.source.place(first), *(line for file, line, _ in others if file == first[0])], 8)
+        lines.append(f"Left out {counted(count, 'outlier')}, listed in outliers.csv: {places}.")
     # A report gets passed around, and where its author keeps their files is not its readers' business.
     for path in motion.source.files:
-        lines = [line.replace(path, exports.file_name(path)) for line in lines]
+        lines = [line.replace(path, Path(path).name) for line in lines]
     return lines
 
 

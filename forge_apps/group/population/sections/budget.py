@@ -18,6 +18,7 @@ from forge.analysis.population.sample import Sample, Unavailable
 from forge.analysis.population.scaffold import agreement, ranked
 from forge.analysis.section import Section
 from forge.runs.figures import Figure, ReportTable
+from forge.words import first_few
 from forge_apps.group.population.sections.words import SIGNIFICANT, extent, names, noun
 from forge_apps.group.population.settings import PopulationAnalyzeSettings
 
@@ -79,7 +80,7 @@ def budget(sample: Sample, settings: PopulationAnalyzeSettings) -> Section:
                 f"than shuffled ones do (p = {p:.3f})."
             )
             notes.append(
-                f"The leading {noun(sample)} of each seed: {', '.join(leading[:50])}{', ...' * (len(leading) > 50)}. "
+                f"The leading {noun(sample)} of each seed: {first_few(leading, 50)}. "
                 "Seeds that share a split can owe a common preference to that split."
             )
     caption = (
