@@ -4,6 +4,7 @@ The peers are chempy, pysindy and chemprop, each with the Python of an environme
 not named is left out. The command's time includes its start-up; Python's is a call with everything imported.
 """
 
+import shutil
 import sys
 import tempfile
 import time
@@ -37,28 +38,23 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)
     peer: Sequence[object] = ()
 
-    def _options(self) -> dict[str, Any]:
-        output = "output" if self.command in ("predict", "balance") else "out"
-        return self.options | {output: FOLDER / f"out-{next(NUMBERS)}"}
+    def _fresh(self) -> tuple[forge.Run | None, dict[str, Any]]:
+        """The run and the options of one more go."""
+        place = FOLDER / f"out-{next(NUMBERS)}"
+        if self.run and self.command == "resume":
+            return forge.Run(shutil.copytree(self.run, place, ignore=shutil.ignore_patterns("results.json"))), {}
+        return self.run, self.options | {"output" if self.command in ("predict", "balance") else "out": place}
 
     def by_command(self) -> str:
-        flags = [
-            word
-            for key, value in self._options().items()
-            for word in (f"--{key.replace('_', '-')}", value)
-            if word is not True
-        ]
-        return str(timed(self.command, *([self.run.path] if self.run else []), *flags))
+        run, options = self._fresh()
+        flags = [word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)]
+        return str(timed(self.command, *([run.path] if run else []), *(word for word in flags if word is not True)))
 
     def by_python(self) -> str:
-        calls: dict[str, Callable[..., Any]] = {
-            "predict": partial(forge.predict, self.run),
-            "analyze": partial(forge.analyze, self.run),
-            "sweep": partial(forge.sweep, self.run),
-            "balance": balance_file,
-        }
+        run, options = self._fresh()
+        call = balance_file if self.command == "balance" else partial(forge.train, self.command)
         started = time.perf_counter()
-        calls.get(self.command, partial(forge.train, self.command))(**self._options())
+        getattr(forge, self.command)(run, **options) if run else call(**options)
         return f"{time.perf_counter() - started:.2f} s"
 
     def by_peer(self) -> str:
@@ -99,6 +95,11 @@ def analyze(order: int) -> Job:
     return Job("analyze", trained(group, order))
 
 
+def resume(order: int) -> Job:
+    """A run that was killed just before its end."""
+    return Job("resume", trained(group, order))
+
+
 def population(seeds: int) -> Job:
     return Job("population", options={"group": "Z29", "seeds": seeds, "steps": 50})
 
@@ -133,6 +134,11 @@ def properties(rows: int) -> Job:
     return Job("predict", trained(molecules, 150), {"input": data}, peer)
 
 
+def qm9(molecules: int) -> Job:
+    forge.prepare("qm9")  # The features are made once for all runs, which molecules_chemprop.py times.
+    return Job("qm9", options={"train_size": molecules, "steps": 100})
+
+
 def balance(rows: int) -> Job:
     data = inputs.equations(FOLDER, rows)
     return Job("balance", options={"input": data}, peer=script("chempy", data))
@@ -151,12 +157,14 @@ FEATURES: dict[Callable[[int], Job], tuple[str, tuple[int, ...]]] = {
     group: ("elements", (22, 70, 222)),
     multiply: ("pairs", (10, 10_000, 100_000)),
     analyze: ("elements", (22, 70, 222)),
+    resume: ("elements", (22, 70, 222)),
     population: ("seeds of 22 schedules, 50 steps", (1, 2, 20)),
     sweep: ("runs", (1, 2, 20)),
     hamiltonian: ("rows", (1000, 10_000, 100_000)),
     rollout: ("starts, 1,000 steps", (1, 30, 300)),
     molecules: ("rows, one split", (40, 150, 1500)),
     properties: ("SMILES", (10, 2000, 20_000)),
+    qm9: ("molecules, 100 steps", (1000, 10_000, 100_000)),
     balance: ("equations", (1, 50, 500)),
     laws: ("species", (30, 300, 3000)),
     project: ("rows", (10, 3000, 30_000)),

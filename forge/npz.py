@@ -5,8 +5,11 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -34,7 +37,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
         ) from None
 
 
-def array_names(path: Path) -> list[str]:
+def _names(path: Path) -> list[str]:
     with _opened(path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
@@ -52,9 +55,9 @@ def _numbers_in(path: Path, archive: zipfile.ZipFile, name: str) -> int:
     return abs(math.prod(shape)) * (1 if dtype.kind in "biuf" else 1 + dtype.itemsize // 8)
 
 
-def read_arrays(path: Path, names: Iterable[str], dtype: type | None = None) -> dict[str, np.ndarray]:
+def load_arrays(path: Path, names: Iterable[str], dtype: type | None = None) -> dict[str, np.ndarray]:
     """These arrays as they were saved, or as `dtype`, in which case text and complex numbers are refused."""
-    known, arrays = array_names(path), {}
+    known, arrays = _names(path), {}
     for name in (names := list(dict.fromkeys(names))):
         if name not in known:
             raise InputError(f"{path} has no array {name!r}. {suggest(name, known)}")
@@ -66,3 +69,28 @@ def read_arrays(path: Path, names: Iterable[str], dtype: type | None = None) -> 
                 array = npy.read_array(file, allow_pickle=False)
             arrays[name] = array.astype(dtype or array.dtype, casting="same_kind", copy=False)
     return arrays
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """A file whose arrays are read one by one."""
+
+    path: Path
+
+    @cached_property
+    def names(self) -> list[str]:
+        return _names(self.path)
+
+    def array(self, name: str) -> np.ndarray:
+        try:
+            return load_arrays(self.path, [name])[name]
+        except InputError as error:
+            raise InputError(f"{error} The array is {name}.") from None
+
+    def scalar(self, name: str, default: Any = None) -> Any:
+        """One number or piece of text, as Python's own."""
+        if name not in self.names:
+            return default
+        if (array := self.array(name)).size != 1 or array.dtype.kind not in "biufUS":
+            raise InputError(f"{self.path}, array {name}: it must be one number or word, and has shape {array.shape}.")
+        return array.item().decode(errors="replace") if array.dtype.kind == "S" else array.item()

@@ -50,14 +50,14 @@ class Registry:
         matches = [entry for entry in self.entries() if entry.name == name]
         if not matches:
             raise InputError(f"There is no {self.noun} {name!r}. {suggest(name, self.names())}")
-        providers = " and ".join(map(provider, matches))
         if len(matches) > 1:
+            providers = " and ".join(map(provider, matches))
             raise InputError(f"The {self.noun} {name!r} is provided by both {providers}. Uninstall one.")
         try:
             return matches[0].load()
         except (Exception, SystemExit) as error:
             raise InputError(
-                f"The {self.noun} {name!r} from {providers} failed to load "
+                f"The {self.noun} {name!r} from {provider(matches[0])} failed to load "
                 f"({type(error).__name__}: {error}). Repair or uninstall that package."
             ) from error
 

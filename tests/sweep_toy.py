@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forge.apps import App, Outcome
+from forge.errors import InputError
 from forge.runs.settings import RunSettings
 from forge.settings import setting
 
@@ -15,7 +16,7 @@ from forge.settings import setting
 class ToySettings(RunSettings):
     data: Path | None = setting(None, "A file whose text becomes a metric.")
     desk: str = setting(".", "The folder of the ledger, and of the files hold-SEED that make a run wait.")
-    fault: str = setting("", "raise or die.")
+    fault: str = setting("", "raise, refuse or die.")
 
 
 def install(folder):
@@ -57,6 +58,8 @@ class ToyApp(App):
             os.kill(os.getpid(), signal.SIGKILL)
         if settings.fault == "raise":
             raise ZeroDivisionError("<b>no\nluck</b>")
+        if settings.fault == "refuse":
+            raise InputError(f"{settings.data} is not right.")
         fit = session.fit("main", task)
         note("end")
         text = settings.data.read_text() if settings.data else None

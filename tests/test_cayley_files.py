@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from forge.groups.table import UNKNOWN
+from forge.large_tables import write_square
 from forge_apps.group.reader import read_cayley_table
-from forge_apps.group.writer import write_square
 
 
 @pytest.mark.parametrize(

@@ -15,15 +15,15 @@ import forge
 from forge.analysis.layout import read_arrays
 from forge.groups.families import named_group
 from forge.groups.operations import named_operation
+from forge.large_tables import write_square
 from forge.registry import TABLE_HEADS
 from forge_apps.group.analysis.runs import model_arrays
 from forge_apps.group.model import TableModel
-from forge_apps.group.writer import write_square
 
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("forge.runs.report._render", lambda figure: b"")
+    monkeypatch.setattr("forge.runs.drawing.as_png", lambda figure: b"")
 
 
 def clock(order, frequencies, seed=0):
@@ -225,7 +225,7 @@ def test_two_methods_get_a_speed_up_and_a_sign_test(cli, refused, monkeypatch):
     assert (test["entropy"]["greater"], test["entropy"]["p_greater"]) == (6, 1 / 64)
     assert "Did you mean 'MLP'" in refused("analyze", "m", "--baseline", "mpl")
 
-    monkeypatch.setattr("forge.runs.report._render", lambda figure: b"")
+    monkeypatch.setattr("forge.runs.drawing.as_png", lambda figure: b"")
     few = forge.analyze("m/a0.npz", "m/a1.npz", "m/b0.npz", "m/b1.npz", baseline="$ours^")
     assert few.results["conditions"][1]["speed_up"]["at_most"] < 0.11
     assert "too few seeds for an interval" in few.summary[1] and "Too few seeds to compare" in few.summary[2]

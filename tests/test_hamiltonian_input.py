@@ -301,6 +301,7 @@ def test_ases_own_dynamics_give_back_its_potential():
     ase.io.write("md.traj", frames[::3])
     run = forge.train("hamiltonian", data="md.traj", dt=1.5)
     assert forge.load(run).calculator().get_forces(atoms) == pytest.approx(atoms.get_forces(), abs=0.01)
+    assert "put the frames 1.5" in said(forge.train("hamiltonian", data="md.traj", dt=0.5, steps=0))
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,13 @@ def test_each_kind_of_friction_is_told_apart_in_the_users_units(kind, drag):
     assert metrics["frequencies"] == pytest.approx([1 / np.pi], rel=1e-4)
 
 
+def test_weak_friction_gets_the_kind_that_long_rollouts_show():
+    t = np.arange(800) * 0.05
+    # With this noise, rollouts of one cycle favour dry friction.
+    save("t,x", t, simulate(lambda q, v: -4 * q - 0.02 * v, [1, 0], t)[:, 0] + noise(len(t), 0.01, 1))
+    assert learn("x").metrics["friction"] == ["viscous"]
+
+
 def test_the_uncertainties_match_the_scatter_between_repeats():
     t, scores = np.arange(300) * 0.04, []
     for seed in range(12):
@@ -182,3 +189,26 @@ def test_a_resumed_run_does_not_screen_again(monkeypatch):
     run.model_file.unlink()
     monkeypatch.setattr("forge_apps.hamiltonian.fitting.search.screen", None)
     assert forge.resume(run).model_file.read_bytes() == model
+
+
+def henon_heiles(q, v):
+    return np.array([-q[0] - 2 * q[0] * q[1], -q[1] - q[0] ** 2 + q[1] ** 2])
+
+
+def stiffening(q, v):
+    return np.array([-q[0] - 0.4 * q[0] ** 3 - 0.3 * q[1], -1.7 * q[1] - 0.3 * q[0]])
+
+
+@pytest.mark.parametrize(
+    ("acceleration", "start", "step", "rows", "size", "rates", "degree"),
+    [
+        pytest.param(stiffening, [1, 0, 0, 0.8], 0.02, 10_000, 1e-3, "vx,vy", 4, id="flattened by smoothing"),
+        pytest.param(henon_heiles, [0.1, 0.2, 0.35, 0.1], 0.0252, 10_000, 1e-3, "vx,vy", 3, id="beaten by luck"),
+        pytest.param(henon_heiles, [0.1, 0.2, 0.35, 0.1], 0.0525, 1800, 3e-3, None, 3, id="passed over"),
+    ],
+)
+def test_a_short_law_is_not_lost_to_a_flexible_one(acceleration, start, step, rows, size, rates, degree):
+    t = np.arange(rows) * step
+    path = simulate(acceleration, start, t)
+    save("t,x,y,vx,vy", t, path + noise(path.shape, size) * path.std(0))
+    assert learn("x,y", velocities=rates).metrics["structure"] == f"polynomial of degree {degree}"

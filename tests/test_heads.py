@@ -56,3 +56,9 @@ class WrongForce(PaperHead):
 def test_the_checks_catch_a_faulty_head(kind, head, check):
     with pytest.raises((AssertionError, RuntimeError)):
         getattr(type("Checks", (kind,), {"head": head})(), check)()
+
+
+def test_a_message_head_leaves_no_temporary_file(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    type("Unseen", (testing.MessageHeadChecks.heads.load("bilinear"),), {"__module__": __name__})(8, 2, 3)
+    assert not list(tmp_path.glob("*.py"))

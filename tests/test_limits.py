@@ -20,7 +20,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from forge import InputError
 from forge.groups.families import named_group
 from forge.groups.operations import named_operation
-from forge.npz import read_arrays
+from forge.npz import load_arrays
 from forge.settings import read_toml
 from forge.tables import read_table
 from forge_apps.group.reader import read_cayley_table
@@ -28,7 +28,7 @@ from forge_apps.hamiltonian.reading.atoms import read_atoms
 from forge_apps.stoichiometry import balance, conservation_laws, read_network
 READERS = {
     "table": read_table,
-    "arrays": lambda path: read_arrays(path, ["q"]),
+    "arrays": lambda path: load_arrays(path, ["q"]),
     "config": read_toml,
     "cayley": read_cayley_table,
     "group": lambda path: named_group(path.read_text()),

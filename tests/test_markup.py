@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cbook import is_math_text
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 from motions import gravity, learn, noise, simulate
 
@@ -23,7 +23,11 @@ LABELS = ["=SUM(A1)", "<script>alert(1)</script>", r"$\frac$", "@{{7*7}}"]
 def drawn(monkeypatch):
     """Every text in the figures, which are built and not painted."""
     texts = []
-    monkeypatch.setattr(Figure, "savefig", lambda self, *_, **__: texts.extend(map(Text.get_text, self.findobj(Text))))
+
+    def note(canvas, *_, **__):
+        texts.extend(map(Text.get_text, canvas.figure.findobj(Text)))
+
+    monkeypatch.setattr(FigureCanvasAgg, "print_png", note)
     return texts
 
 

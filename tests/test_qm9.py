@@ -161,7 +161,7 @@ def test_predict_keeps_every_row_and_flags_the_doubtful(run, cli):
     }
     Path("in.csv").write_text("id;SMILES\n" + "".join(f"0{n};{smiles}\n" for n, smiles in enumerate(expected)))
     result = cli("predict", run.path, "--input", "in.csv", "--output", "out.csv")
-    assert "3 could not be read, and have no prediction: line 3, 4, 5" in result.out
+    assert "No prediction for 3 rows that could not be read: line 3, 4, 5" in result.out
     table = read_table("out.csv")
     assert table.names == ["id", "SMILES", "u0_predicted", "flag"]
     assert (table.text("id")[1], table.text("smiles"), table.text("flag")[0]) == ("01", list(expected), "")

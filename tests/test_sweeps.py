@@ -191,6 +191,13 @@ def test_failures_are_rows_and_text_stays_text(toy, cli, tmp_path):
     assert page.count("<img") == len(list(result.path.glob("figures/*.png"))) > 1
 
 
+def test_a_reason_names_a_file_without_its_folder(toy, tmp_path):
+    Path("d.txt").write_text("one")
+    result = sweep({"app": "toy", "settings": {"fault": "refuse", "data": "d.txt"}}, workers=0)
+    assert result.rows[0]["reason"] == "d.txt is not right."
+    assert str(tmp_path) not in result.report.read_text()
+
+
 def test_a_sweep_of_only_failures_exits_with_1(toy, cli):
     Path("s.toml").write_text('app = "toy"\n[settings]\nfault = "raise"\n')
     done = cli("sweep", "s.toml", "--workers", 0)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forge import InputError
+from forge.large_tables import write_columns
 from forge.tables import escape, read_chunks, read_table, write_table
 
 VALUES = [[0.0, 1.5, -2.25], [0.5, 1e-3, 4.0], [1.0, 7.0, 0.125]]
@@ -171,9 +172,18 @@ def test_only_what_a_spreadsheet_would_run_is_escaped():
 )
 def test_what_is_written_reads_back_the_same(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
-    write_table(path, ["text", "number"], rows)
-    table = read_table(path)
-    assert list(zip(table.text("text"), table.numbers(["number"])[:, 0], strict=True)) == rows
+    texts, numbers = zip(*rows, strict=True)
+    for write, content in (write_table, rows), (write_columns, [[np.array(texts, dtype=object), np.array(numbers)]]):
+        write(path, ["text", "number"], content)
+        table = read_table(path)
+        assert list(zip(table.text("text"), table.numbers(["number"])[:, 0], strict=True)) == rows
+
+
+def test_columns_are_written_in_pieces_with_blanks_for_what_is_no_number(monkeypatch, tmp_path):
+    monkeypatch.setattr("forge.large_tables.CELLS_AT_ONCE", 4)
+    block = [np.arange(3), np.array([[np.nan, 0], [-np.inf, 0], [0.5, 0]])[:, 0]]
+    write_columns(tmp_path / "t.csv", ["=n", "x"], [block, [part[:0] for part in block], block])
+    assert (tmp_path / "t.csv").read_bytes() == b"'=n,x\r\n" + b"0,\r\n1,\r\n2,0.5\r\n" * 2
 
 
 @given(st.text('ab1.,;\t "#\n\r-', max_size=40))

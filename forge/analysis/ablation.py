@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
-from forge.analysis.arrays import PairFunction
+from forge.analysis.arrays import PairFunction, cross_entropy
 from forge.groups.isotypic import Blocks
 
 # Every row of the table is used up to order 512, and a random sample of rows beyond it.
@@ -52,11 +51,6 @@ def control_blocks(key: Sequence[int] | np.ndarray, blocks: Blocks) -> np.ndarra
     return np.sort(np.random.default_rng(0).permutation(others)[: len(key)])
 
 
-def _cross_entropy(logits: np.ndarray, results: np.ndarray) -> float:
-    logits = logits.astype(float)
-    return float((logsumexp(logits, axis=1) - logits[np.arange(len(results)), results]).mean())
-
-
 def _sample(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Some of the marked cells, or of all cells if none is marked."""
     places = np.flatnonzero(mask) if mask.any() else np.arange(mask.size)
@@ -71,10 +65,10 @@ def ablated_losses(
     train = np.zeros(cells.shape, bool) if train is None else train
     seen, unseen = _sample(train), _sample(~train)
     by_product, on_seen = logits_by_product(logits, cells), logits(*seen)
-    whole = _cross_entropy(on_seen, cells[seen]), _cross_entropy(logits(*unseen), cells[unseen])
+    whole = cross_entropy(on_seen, cells[seen]), cross_entropy(logits(*unseen), cells[unseen])
     found = []
     for chosen in choices:
         part = blocks.project(by_product, chosen)
-        restricted = _cross_entropy(part[cells[unseen]] + by_product.mean(0), cells[unseen])
-        found.append(AblatedLosses(*whole, restricted, _cross_entropy(on_seen - part[cells[seen]], cells[seen])))
+        restricted = cross_entropy(part[cells[unseen]] + by_product.mean(0), cells[unseen])
+        found.append(AblatedLosses(*whole, restricted, cross_entropy(on_seen - part[cells[seen]], cells[seen])))
     return found

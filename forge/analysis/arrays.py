@@ -18,6 +18,12 @@ LOGITS_AT_ONCE = 2**22
 PairFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
+def cross_entropy(logits: np.ndarray, results: np.ndarray) -> float:
+    """The mean over cells, from logits [cells, n] and the right elements [cells]."""
+    logits = logits.astype(float) - logits.max(1, keepdims=True)
+    return float((np.log(np.exp(logits).sum(1)) - logits[np.arange(len(results)), results]).mean())
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableArrays:
     """All that is known of one model of n elements. Whatever is not known is None.

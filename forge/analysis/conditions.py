@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from forge.bins import binned
+
 _NO_CONDITION = ("seed", "split_seed", "device", "snapshot_every", "compare")
 # These come first in a label, and their values need no name.
 _TELLING = ("group", "operation", "table", "system", "data", "condition", "head")
@@ -27,9 +29,7 @@ def conditions(settings: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
         if len(set(finer)) > len(set(marks)):
             kept.append(key)
             marks = finer
-    members: dict[tuple[str, ...], list[int]] = {}
-    for place, mark in enumerate(marks):
-        members.setdefault(mark, []).append(place)
+    members = binned(marks.__getitem__, range(len(marks)))
     labelled: dict[str, list[int]] = {}
     for places in sorted(members.values(), key=lambda places: [_rank(settings[places[0]].get(key)) for key in kept]):
         one = settings[places[0]]

@@ -1,4 +1,4 @@
-"""Comparing two conditions over a few seeds, with no assumption on how results are distributed."""
+"""Tests over a few seeds or many shuffles, with no assumption on how results are distributed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from forge.analysis.timing import Duration
 
-CONFIDENCE = 0.95
+CONFIDENCE, SIGNIFICANT = 0.95, 0.05
 # What three seeds a side can give. With less, there is no interval.
 LEAST_CONFIDENCE = 0.9
 # Fewer pairs cannot give a one-sided p below 0.05.
@@ -108,4 +108,9 @@ def rank_sum_test(first: Sequence[float], second: Sequence[float]) -> float | No
     tail, differences = _lower_tail(len(first), len(second)), np.subtract.outer(first, second)
     # A tie counts against a difference on either side.
     fewest = min((differences >= 0).sum(), (differences <= 0).sum())
-    return min(1.0, 2 * float(tail[fewest])) if 2 * tail[0] < 1 - CONFIDENCE else None
+    return min(1.0, 2 * float(tail[fewest])) if 2 * tail[0] < SIGNIFICANT else None
+
+
+def p_value(found: float, null: np.ndarray) -> float:
+    """The share of shuffles that do as well as the real data, which counts as one of them."""
+    return float((1 + (null >= found - 1e-9).sum()) / (1 + len(null)))

@@ -10,12 +10,12 @@ import numpy as np
 
 from forge.algebra.settings import AXIOMS
 from forge.analysis.arrays import ACTIVATIONS, PairFunction, TableArrays
-from forge.analysis.npz import ArrayFile
 from forge.errors import InputError, suggest
 from forge.groups.families import named_group
 from forge.groups.table import UNKNOWN, check_order
+from forge.npz import ArrayFile
+from forge.runs.folder import FORMAT_VERSION, check_version
 
-FORMAT_VERSION = 1
 # Some minutes of work: A7 with 512 hidden units is just within it.
 MAX_MULTIPLICATIONS = 10**13
 CURVES = ("train_accuracy", "held_out_accuracy", "train_loss", "held_out_loss", *(f"{name}_loss" for name in AXIOMS))
@@ -170,8 +170,7 @@ def _answers(file: ArrayFile, checker: _Checker) -> dict[str, Any]:
 def read_arrays(path: str | PathLike[str], name: str | None = None) -> TableArrays:
     """The model in an NPZ file. docs/analysis.md gives the layout."""
     file, checker = ArrayFile(path := Path(path)), _Checker(path)
-    if (version := file.scalar("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
+    check_version(path, file.scalar("format_version", FORMAT_VERSION))
     table, named = _truth(file, checker)
     fields = _answers(file, checker)
     fields |= checker.weights(

@@ -8,6 +8,7 @@ from typing import Any
 from forge.analysis.conditions import conditions
 from forge.analysis.section import Section
 from forge.analysis.sources import Source
+from forge.bins import binned
 from forge.errors import InputError
 from forge.runs.figures import Figure, ReportTable, literal, log_scale
 from forge.runs.folder import Run
@@ -41,10 +42,8 @@ def _draw_losses(histories: Mapping[str, Sequence[History]], axes: Any) -> None:
 
 
 def _fits(history: History) -> list[History]:
-    fits: dict[Any, list[Mapping[str, Any]]] = {}
-    for row in (row for row in history if row.get("loss") is not None):
-        fits.setdefault((row["fit"], row.get("member")), []).append(row)
-    return list(fits.values())
+    logged = (row for row in history if row.get("loss") is not None)
+    return list(binned(lambda row: (row["fit"], row.get("member")), logged).values())
 
 
 def overview(sources: Sequence[Source]) -> list[Section]:

@@ -5,10 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from forge.analysis.section import Analysis, Section
+from forge.runs.folder import FORMAT_VERSION
 from forge.runs.report import render_page
 from forge.runs.results import json_ready, write_json
-
-FORMAT_VERSION = 1
 
 
 def write_analysis(folder: Path, app: str, names: Sequence[str], sections: Sequence[Section]) -> Analysis:

@@ -44,7 +44,7 @@ class Source:
     def app(self) -> str:
         if run := self.run:
             return run.app
-        from forge.analysis.npz import ArrayFile
+        from forge.npz import ArrayFile
 
         return str(ArrayFile(self.path).scalar("app", DEFAULT_APP))
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, rel_entr
 
+from forge.analysis.inference import p_value
 from forge.groups.isotypic import Blocks
 
 TOP = 10
-SIGNIFICANT = 0.05
 # Multiplications to spend on shuffles. A large group gets fewer, but enough to reach p = 0.025.
 _EFFORT = 2**33
 
@@ -77,5 +77,4 @@ def against_shuffles(embedding: np.ndarray, blocks: Blocks, seed: int = 0) -> Sp
     shuffled = [spectrum(generator.permutation(embedding), blocks) for _ in range(count)]
     own, *others = (float(rel_entr(one.shares, flat).sum()) for one in (spectrum(embedding, blocks), *shuffled))
     top, entropy = np.mean([(one.top_10_mass, one.entropy) for one in shuffled], axis=0).tolist()
-    p_value = (1 + sum(other >= own - 1e-9 for other in others)) / (1 + count)
-    return SpectrumTest(top, entropy, float(np.exp(entropy)), own, p_value, count)
+    return SpectrumTest(top, entropy, float(np.exp(entropy)), own, p_value(own, np.array(others)), count)

@@ -17,12 +17,13 @@ class Figure:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """Cells are shown as text, and numbers to four digits."""
+    """Cells are shown as text, and numbers to four digits. In a run's report, an `appendix` follows the figures."""
 
     title: str
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    appendix: bool = False
 
 
 def literal(text: str) -> str:

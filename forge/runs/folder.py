@@ -24,11 +24,16 @@ LOCK_FILE = ".lock"
 _NOT_SAVED = ("out", "config")
 
 
+def check_version(path: Path, version: object) -> None:
+    """Runs, sweeps, analyses and files of arrays have one format version between them."""
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
+
+
 def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     """The app that a TOML file names, if any, and its settings."""
     values = read_toml(path)
-    if (version := values.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
+    check_version(path, values.pop("format_version", FORMAT_VERSION))
     return values.pop("app", None), values
 
 
@@ -51,8 +56,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Run(PathLike[str]):
-    """A run on disk. It can be passed wherever a path can."""
+class Folder(PathLike[str]):
+    """Results on disk, with their page. It can be passed wherever a path can."""
 
     path: Path
 
@@ -61,6 +66,15 @@ class Run(PathLike[str]):
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+
+@dataclass(frozen=True)
+class Run(Folder):
+    """A run on disk."""
 
     @classmethod
     def holding(cls, path: str | PathLike[str]) -> "Run":
@@ -88,10 +102,6 @@ class Run(PathLike[str]):
     @property
     def history_file(self) -> Path:
         return self.path / "metrics.jsonl"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
 
     @property
     def checkpoints(self) -> Path:

@@ -16,7 +16,7 @@ def _show(value: Any) -> str:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list):
-        return ", ".join(map(_show, value))
+        return ", ".join(map(_show, value)) or "none"
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_show(item)}" for key, item in value.items())
     if isinstance(value, bool):

@@ -55,8 +55,6 @@ def work(text: str, places: list[tuple[str, str]], *inputs: Files) -> tuple[File
         runs = {name: map_paths(values, job.path_keys, copies.__getitem__) for name, values in job.runs.items()}
         here = replace(job, folder=scratch, runs=runs, threads=thread_limit() or 1)
         errors = _PROCESSES.do(here)
-        for path, copy in copies.items():
-            errors = {name: error.replace(copy, path) for name, error in errors.items()}
         for name, values in job.runs.items():
             if (run := here.sweep.run(name)).config_file.exists():
                 point_at(run, values, job.path_keys)

@@ -4,6 +4,7 @@ import json
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 from forge.errors import DamagedFileError, InputError
 from forge.files import PARTIAL_SUFFIX, write_file
-from forge.runs.folder import FORMAT_VERSION, LOCK_FILE, Run
+from forge.runs.folder import FORMAT_VERSION, LOCK_FILE, Folder, Run, check_version
 from forge.sweeps.grid import Grid, Point, Values, key_of
 from forge.words import counted
 
@@ -66,16 +67,8 @@ def _difference(entry: Entry, points: Sequence[Point]) -> str:
 
 
 @dataclass(frozen=True)
-class Sweep(PathLike[str]):
-    """A sweep on disk. It can be passed wherever a path can."""
-
-    path: Path
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "path", Path(self.path).expanduser())
-
-    def __fspath__(self) -> str:
-        return str(self.path)
+class Sweep(Folder):
+    """A sweep on disk."""
 
     @staticmethod
     def is_at(path: str | PathLike[str]) -> bool:
@@ -84,10 +77,6 @@ class Sweep(PathLike[str]):
     @property
     def table(self) -> Path:
         return self.path / "runs.csv"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
 
     @property
     def batches(self) -> Path:
@@ -116,15 +105,11 @@ class Sweep(PathLike[str]):
         path = self.path / LIST_FILE
         if not path.is_file():
             raise InputError(f"{self.path} is not a sweep: it has no {LIST_FILE}. Name the folder that a sweep made.")
-        try:
+        with suppress(json.JSONDecodeError, UnicodeError, RecursionError, KeyError, TypeError):
             stored = json.loads(path.read_bytes())
-            if (version := stored["format_version"]) == FORMAT_VERSION:
-                return Listing(
-                    stored["app"], stored["varied"], [Entry(**run) for run in stored["runs"]], stored["token"]
-                )
-        except (ValueError, KeyError, TypeError):
-            raise DamagedFileError(f"{path} is damaged. Restore it, or name a new folder with --out.") from None
-        raise InputError(f"{path} has format version {version}, and this forge reads {FORMAT_VERSION}. Upgrade it.")
+            check_version(path, stored["format_version"])
+            return Listing(stored["app"], stored["varied"], [Entry(**run) for run in stored["runs"]], stored["token"])
+        raise DamagedFileError(f"{path} is damaged. Restore it, or name a new folder with --out.")
 
     def listing_so_far(self) -> Listing | None:
         """None for a folder that a new sweep may take."""

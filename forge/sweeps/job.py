@@ -14,7 +14,7 @@ from forge.files import write_file
 from forge.runs.resolve import resolve
 from forge.sweeps.folder import Sweep
 from forge.sweeps.grid import Values
-from forge.sweeps.inputs import point_at
+from forge.sweeps.inputs import map_paths, point_at
 
 log = logging.getLogger("forge")
 ERROR_FILE = "error.txt"
@@ -106,5 +106,14 @@ def _finish(job: Job, name: str) -> str | None:
         if not isinstance(error, InputError):
             with suppress(OSError):
                 write_file(run.path / ERROR_FILE, traceback.format_exc())
-        return reason(error)
+        return _without_folders(reason(error), job, name)
     return None
+
+
+def _without_folders(text: str, job: Job, name: str) -> str:
+    """A sweep's page gets passed around, and a worker's copy of a file is nowhere that its user knows."""
+    paths = [job.folder]
+    map_paths(job.runs[name], job.path_keys, paths.append)
+    for folder in sorted({Path(path).parent for path in paths}, reverse=True):
+        text = text.replace(f"{folder}{os.sep}", "")
+    return text

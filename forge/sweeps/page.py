@@ -8,6 +8,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from forge.bins import binned
 from forge.runs.figures import Figure, ReportTable, literal, log_scale
 from forge.runs.report import without_folders, write_page
 from forge.sweeps.folder import OWN_COLUMNS, Listing, Sweep, aligned, summarize
@@ -50,10 +51,7 @@ class _Factor:
 
 
 def _grouped(rows: Iterable[Row], factors: Sequence[_Factor]) -> dict[tuple[int, ...], list[Row]]:
-    groups: dict[tuple[int, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(factor.place(row) for factor in factors), []).append(row)
-    return groups
+    return binned(lambda row: tuple(factor.place(row) for factor in factors), rows)
 
 
 def _colours(factors: Iterable[_Factor]) -> list[_Factor]:

@@ -9,6 +9,7 @@ from forge.errors import InputError
 from forge.settings import setting
 
 MAX_SEED = 2**63 - 1
+SEED_STRIDE = 1_000_003
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,10 @@ class TrainSettings(AxiomSettings):
     def budget(self) -> int:
         """The steps that a fit takes unless it stops early."""
         return self.max_steps if self.steps is None else self.steps
+
+    def further_seed(self, number: int) -> int:
+        """For a run's restarts or ensemble. They lie so far apart that runs with nearby seeds share none."""
+        return (self.seed + number * SEED_STRIDE) % (MAX_SEED + 1)
 
     def rate_for(self, role: str) -> float:
         return self.fiber_lr if role == "fiber" and self.fiber_lr is not None else self.lr

@@ -71,15 +71,11 @@ class GroupApp(App[GroupSettings]):
         return conclude(session, task, fit, train_baselines(session, task) if session.settings.compare else {})
 
     def load(self, settings: GroupSettings, saved: SavedModel) -> TableModel:
-        import numpy as np
-
-        from forge_apps.group.model import TableModel
+        from forge_apps.group.model import TableModel, known_cells
 
         labels, size = saved.description["labels"], saved.description["settings"]
-        order = len(labels)
-        head = saved.fill(saved.head_factory(TABLE_HEADS, settings.head)(order, size["dim"], size["rank"]))
-        known = np.unpackbits(saved.description["known"].numpy(), count=order**2).reshape(order, order)
-        return TableModel(head, labels, known.astype(bool))
+        head = saved.fill(saved.head_factory(TABLE_HEADS, settings.head)(len(labels), size["dim"], size["rank"]))
+        return TableModel(head, labels, known_cells(saved.description))
 
     def predict(self, model: TableModel, settings: GroupPredictSettings) -> Sequence[str]:
         from forge.tables import read_table, write_table

@@ -7,13 +7,10 @@ from itertools import count
 from forge.registry import TABLE_HEADS
 from forge.runs.session import Session
 from forge.training.fit import Fit
-from forge.training.settings import MAX_SEED
 from forge_apps.group.recipes import BASELINES, NO_AXIOMS, baseline_recipe
 from forge_apps.group.settings import GroupSettings
 from forge_apps.group.task import TableTask
 
-# Far apart, so that one run's restart is not another run's first seed.
-RESTART_STRIDE = 1_000_003
 # A fit fails by bad luck, or for want of room for a faithful representation. Nothing shows which.
 GROWTH = (1, 1, 1.5, 1, 2, 1, 3, 1, 1, 4)
 
@@ -24,7 +21,7 @@ def _restart(settings: GroupSettings, attempt: int, steps_left: int) -> GroupSet
     grown = min(4 * round(settings.dim * growth / 4), settings.max_dim)
     return replace(
         settings,
-        seed=(settings.seed + attempt * RESTART_STRIDE) % (MAX_SEED + 1),
+        seed=settings.further_seed(attempt),
         dim=settings.dim if growth == 1 else max(settings.dim, grown),
         max_steps=min(settings.restart_every * min(1 + attempt // 2, 3), steps_left),
     )

@@ -1,6 +1,6 @@
 """A trained table head, with the labels of its elements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,6 +67,12 @@ def predict_table(head: nn.Module, order: int, accept: Callable[[np.ndarray], bo
         if accept and not accept(table.cells[start : start + step]):
             return None
     return table
+
+
+def known_cells(description: Mapping[str, Any]) -> np.ndarray:
+    """The mask of training cells, which a task's description holds as bits."""
+    order = len(description["labels"])
+    return np.unpackbits(description["known"].numpy(), count=order**2).reshape(order, order).astype(bool)
 
 
 @dataclass(frozen=True)

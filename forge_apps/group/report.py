@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from forge.algebra.settings import AXIOMS
+from forge.analysis.timing import LEARNED
 from forge.apps import Outcome
 from forge.groups.table import UNKNOWN
 from forge.large_tables import write_square
@@ -20,7 +21,6 @@ from forge_apps.group.settings import GroupSettings
 from forge_apps.group.task import TableTask
 from forge_apps.group.verdict import Verdict
 
-LEARNED = 0.99
 CHANGES_SHOWN = 10
 History = Sequence[Mapping[str, Any]]
 

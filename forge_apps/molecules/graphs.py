@@ -29,6 +29,8 @@ BOND_COLUMNS = {"order": 5, "conjugated": 2, "in a ring": 2, "stereo": 3} | {
 }
 ATOM, BOND = ({name: place for place, name in enumerate(columns)} for columns in (ATOM_COLUMNS, BOND_COLUMNS))
 ELEMENTS = ATOM_COLUMNS["element"]
+# A CPU is quickest while a pass stays in its cache, and a GPU when it is given much at once.
+ATOMS_AT_ONCE = {"cpu": 2048, "cuda": 2**15}
 
 
 class GraphBatch(NamedTuple):
@@ -88,7 +90,7 @@ class Graphs:
         composition[:, 1] += np.bincount(owner, atoms[:, ATOM["hydrogens"]], len(rows)).astype(np.int64)
         return GraphBatch(*map(from_numpy, (*arrays, composition, self.features[rows])))
 
-    def pieces(self, rows: np.ndarray, atoms: int = 4096) -> list[np.ndarray]:
-        """`rows` cut into runs of about so many atoms, which keeps a pass's memory within the cache."""
+    def pieces(self, rows: np.ndarray, atoms: int = ATOMS_AT_ONCE["cpu"]) -> list[np.ndarray]:
+        """`rows` cut into runs of about so many atoms."""
         reached = (self.atom_starts[rows + 1] - self.atom_starts[rows]).cumsum() // atoms
         return np.split(rows, np.flatnonzero(np.diff(reached)) + 1)

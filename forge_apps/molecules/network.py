@@ -12,14 +12,18 @@ from torch_geometric.utils import scatter
 
 from forge.heads.message import MessageHead
 from forge.training.batches import to_model
-from forge_apps.molecules.graphs import ATOM_COLUMNS, BOND_COLUMNS, ELEMENTS, GraphBatch, Graphs
+from forge_apps.molecules.graphs import ATOM_COLUMNS, ATOMS_AT_ONCE, BOND_COLUMNS, ELEMENTS, GraphBatch, Graphs
 from forge_apps.molecules.settings import NetworkSettings
 
 
-def element_amounts(composition: Tensor, summed: bool) -> Tensor:
-    """What the references multiply: each element's count in a sum, and its fraction in a mean."""
+def linear_part(composition: Tensor, references: Tensor, offset: Tensor, summed: Tensor) -> Tensor:
+    """[molecules, outputs]. The references multiply each element's count in a sum, and its fraction in a mean."""
     counts = composition.double()
-    return counts if summed else counts / counts.sum(1, keepdim=True)
+    return offset + counts @ references / atoms_averaged(counts, summed)
+
+
+def atoms_averaged(counts: Tensor, summed: Tensor) -> Tensor:
+    return torch.where(summed, 1, counts.sum(1, keepdim=True))
 
 
 class OneHot(nn.Module):
@@ -164,12 +168,12 @@ class MoleculeNetwork(nn.Module):
         return scatter(shares, batch.owner, dim_size=count) / torch.where(self.summed, 3, sizes) + direct, terms
 
     def _linear(self, batch: GraphBatch) -> Tensor:
-        counts = batch.composition.double()
-        return self.offset + counts @ self.references / torch.where(self.summed, 1, counts.sum(1, keepdim=True))
+        return linear_part(batch.composition, self.references, self.offset, self.summed)
 
     @torch.no_grad()
     def _over(self, graphs: Graphs, rows: np.ndarray, function: Callable[[GraphBatch], Tensor]) -> np.ndarray:
-        return torch.cat([function(to_model(self, graphs.batch(piece))) for piece in graphs.pieces(rows)]).cpu().numpy()
+        pieces = graphs.pieces(rows, ATOMS_AT_ONCE[self.offset.device.type])
+        return torch.cat([function(to_model(self, graphs.batch(piece))) for piece in pieces]).cpu().numpy()
 
     def linear_part(self, graphs: Graphs, rows: np.ndarray) -> np.ndarray:
         """[rows, outputs]: what the elements alone give."""

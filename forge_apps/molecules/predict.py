@@ -12,7 +12,7 @@ import torch
 from forge.errors import InputError
 from forge.progress import progress_bar
 from forge.tables import Table, read_chunks, write_table
-from forge.words import first_few
+from forge.words import counted, first_few
 from forge_apps.molecules.columns import holds_smiles, read_conditions
 from forge_apps.molecules.features import Featurised, featurise
 from forge_apps.molecules.model import PropertyModel
@@ -84,8 +84,8 @@ def predict_file(model: PropertyModel, settings: MoleculePredictSettings) -> lis
                 yield from ([*cells, *result] for cells, *result in results)
 
     write_table(settings.output, [*first.names, *added], rows())
-    lines = [f"Wrote {total:,} rows to {settings.output}; {flagged:,} have a flag."]
+    lines = [f"Wrote {counted(total, 'row')} to {settings.output}, {flagged:,} with a flag."]
     if unread:
         places = first_few(first_unread, LINES_NAMED)
-        lines.append(f"{unread:,} could not be read, and have no prediction: line {places}.")
+        lines.append(f"No prediction for {counted(unread, 'row')} that could not be read: line {places}.")
     return lines

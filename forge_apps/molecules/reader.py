@@ -1,6 +1,5 @@
 """From a chemist's table to a data set."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from rdkit import Chem
 from rdkit.Chem import rdFingerprintGenerator
 
+from forge.bins import binned
 from forge.errors import InputError
 from forge.progress import progress_bar
 from forge.tables import Table
@@ -81,9 +81,7 @@ def _read_molecules(texts: Sequence[str], unusable: Faults, settings: MoleculeSe
 
 def _conflicts(smiles: np.ndarray, conditions: np.ndarray, values: np.ndarray) -> Iterator[list[int]]:
     """Rows of one molecule under the same conditions, whose values differ."""
-    copies = defaultdict(list)
-    for row, name in enumerate(smiles):
-        copies[name, conditions[row].tobytes()].append(row)
+    copies = binned(lambda row: (smiles[row], conditions[row].tobytes()), range(len(smiles)))
     for rows in copies.values():
         if len(rows) > 1 and (np.fmax.reduce(values[rows]) > np.fmin.reduce(values[rows])).any():
             yield rows

@@ -50,13 +50,14 @@ FILE_RECIPES: dict[str, Recipe] = {"default": {"head": "bilinear", "ensemble": 3
 
 
 def recipe_for_rows(name: str, rows: int) -> Recipe:
-    """From a small network and 150 steps for a small file, up to QM9's default at 100,000 rows."""
+    """From a small network and 50 steps for a small file, up to QM9's default at 100,000 rows."""
     folds = 5 if rows <= MOST_ROWS_TO_CROSS_VALIDATE else 1
     if name == "paper":
         steps = 150 * max(1, round(0.8 * rows / _PAPER["batch_size"]))
         alone = {"descriptors": False, "kernel": False, "folds": folds}
         return _PAPER | alone | {"max_steps": steps, "eval_every": steps // 10}
-    steps = round(150 * max(1, rows / 1000) ** 0.85) * (4 if name == "long" else 1)
+    # Twenty passes over a few hundred rows are as good as more.
+    steps = round(min(max(50, rows / 3), 150 * max(1, rows / 1000) ** 0.85)) * (4 if name == "long" else 1)
     lr = round(0.02 * (150 / steps) ** 0.35, 4)
     return _DEFAULT | {
         "ensemble": 6 if name == "long" else 3,

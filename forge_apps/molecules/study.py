@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,22 +45,22 @@ class Study:
     fits: Sequence[Fit]
     weights: np.ndarray
 
-    @property
+    @cached_property
     def test_rows(self) -> np.ndarray:
         return np.concatenate([trial.task.split.test for trial in self.trials])
 
-    @property
+    @cached_property
     def predicted(self) -> np.ndarray:
         return np.concatenate([trial.test.values for trial in self.trials])
 
-    @property
+    @cached_property
     def half_widths(self) -> np.ndarray | None:
         """Of the test rows, each from its own split's validation rows, so that their coverage is a real test."""
         if len(self.weights) == 1:
             return None
         return np.concatenate([trial.calibration.half_widths(trial.test.spreads) for trial in self.trials])
 
-    @property
+    @cached_property
     def rivals(self) -> dict[str, np.ndarray]:
         return {name: np.concatenate([trial.rivals[name] for trial in self.trials]) for name in self.trials[0].rivals}
 

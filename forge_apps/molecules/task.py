@@ -11,19 +11,17 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from forge.training.batches import batch_rows
-from forge.training.settings import MAX_SEED, TrainSettings
+from forge.training.settings import TrainSettings
 from forge.training.task import Metrics, Task
 from forge_apps.molecules.dataset import Dataset, Split
 from forge_apps.molecules.domain import Domain
 from forge_apps.molecules.graphs import ELEMENTS, GraphBatch
-from forge_apps.molecules.network import MoleculeNetwork, element_amounts
+from forge_apps.molecules.network import MoleculeNetwork, atoms_averaged, linear_part
 from forge_apps.molecules.ridge import ridge
 from forge_apps.molecules.settings import NetworkSettings
 from forge_apps.molecules.storage import describe
 
 DECAY_FACTORS = (1.0, 4.0, 0.25)
-# Far enough apart that runs with nearby seeds share no member.
-SEED_STRIDE = 1_000_003
 ROWS_TO_WATCH = 2000
 
 
@@ -32,7 +30,7 @@ def ensemble_members(settings: TrainSettings, size: int) -> list[TrainSettings]:
     return [
         replace(
             settings,
-            seed=(settings.seed + member * SEED_STRIDE) % (MAX_SEED + 1),
+            seed=settings.further_seed(member),
             weight_decay=settings.weight_decay * DECAY_FACTORS[member % len(DECAY_FACTORS)],
         )
         for member in range(size)
@@ -56,14 +54,14 @@ class PropertyTask(Task[MoleculeNetwork]):
     def _fit_elements(self) -> dict[str, Tensor]:
         """The network's `references`, `offset` and `scale`."""
         data, rows = self.dataset, self.split.train
-        composition = data.graphs.batch(rows).composition
+        counts, summed = data.graphs.batch(rows).composition.double(), torch.from_numpy(self.summed)
         references = np.zeros((ELEMENTS, len(data.targets)))
         offset, scale = np.zeros(len(data.targets)), np.ones(len(data.targets))
         for index, (target, values) in enumerate(zip(data.targets, data.values[rows].T, strict=True)):
             if target.classes:
                 offset[index] = np.log(((values == 1).sum() + 0.5) / ((values == 0).sum() + 0.5))
                 continue
-            amounts = element_amounts(composition, self.summed[index]).numpy()
+            amounts = (counts / atoms_averaged(counts, summed[index])).numpy()
             references[:, index], offset[index] = ridge(amounts, values, intercept=self.settings.descriptors)
             scale[index] = np.nanstd(values - np.einsum("ij,j->i", amounts, references[:, index])) or 1.0
         arrays = {"references": references, "offset": offset, "scale": scale}
@@ -86,9 +84,9 @@ class PropertyTask(Task[MoleculeNetwork]):
     def residuals(self) -> np.ndarray:
         """What the linear fit leaves of the training rows' values. Classes stay as 0 and 1."""
         data, rows = self.dataset, self.split.train
-        with torch.random.fork_rng(devices=[]):
-            linear = self.build_model().linear_part(data.graphs, rows)
-        return data.values[rows] - np.where(data.is_class, 0, linear)
+        fitted = self.linear_fit["references"], self.linear_fit["offset"], torch.from_numpy(self.summed)
+        linear = [linear_part(data.graphs.batch(piece).composition, *fitted) for piece in data.graphs.pieces(rows)]
+        return data.values[rows] - np.where(data.is_class, 0, torch.cat(linear))
 
     def batch(self, step: int, size: int, seed: int) -> tuple[GraphBatch, Tensor]:
         rows = batch_rows(len(self.split.train), step, size, seed)

@@ -1,6 +1,7 @@
 """Taking an equation apart into its terms. Names need not be formulas here."""
 
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -52,6 +53,16 @@ class Equation(NamedTuple):
     @property
     def is_backward(self) -> bool:
         return _BACKWARD.fullmatch(self.arrow) is not None
+
+
+def written_equation(
+    species: Sequence[str], sides: Sequence[int], coefficients: Sequence[Amount], arrow: str = "->"
+) -> str:
+    terms: dict[bool, list[str]] = {False: [], True: []}
+    for name, side, coefficient in zip(species, sides, coefficients, strict=True):
+        if coefficient:
+            terms[side * coefficient > 0].append(name if abs(coefficient) == 1 else f"{abs(coefficient)} {name}")
+    return f"{' + '.join(terms[False])} {arrow} {' + '.join(terms[True])}"
 
 
 def has_arrow(text: str) -> bool:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from forge.analysis.inference import p_value
 from forge.analysis.population.geometry import gram, principal_components, quotient
-from forge.analysis.population.scaffold import p_value
 from forge.groups.isotypic import Blocks
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
-from forge.analysis.arrays import TableArrays
+from forge.analysis.arrays import TableArrays, cross_entropy
 from forge.analysis.population import GROKKED
 from forge.analysis.population.geometry import quotient
 from forge.analysis.population.weights import flattened, moved_to
@@ -31,7 +30,7 @@ class Probe(NamedTuple):
         return float((logits.argmax(1) == self.result).mean())
 
     def cross_entropy(self, logits: np.ndarray) -> float:
-        return float(-log_softmax(logits.astype(float), axis=1)[np.arange(len(logits)), self.result].mean())
+        return cross_entropy(logits, self.result)
 
     def logits_at(self, model: TableArrays, vector: np.ndarray) -> np.ndarray:
         return moved_to(model, vector).logits(self.left, self.right)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from forge.analysis.inference import p_value
 from forge.analysis.population.geometry import correlation
 from forge.groups.isotypic import Blocks
 
@@ -38,10 +39,7 @@ class Harmonics:
     @cached_property
     def owners(self) -> np.ndarray:
         """The block of each line."""
-        lines = np.arange(len(self.sizes))
-        if not self.abelian:
-            return lines
-        return np.searchsorted(self.blocks.irreps, np.minimum(lines, self.blocks.characters.conjugates))
+        return self.blocks.block_of if self.abelian else np.arange(len(self.blocks))
 
     @cached_property
     def signature(self) -> np.ndarray:
@@ -97,8 +95,3 @@ def agreement(profiles: np.ndarray, generator: np.random.Generator, shuffles: in
     found = mean_correlation(profiles)
     null = np.array([mean_correlation(generator.permuted(profiles, axis=1)) for _ in range(shuffles)])
     return found, p_value(found, null)
-
-
-def p_value(found: float, null: np.ndarray) -> float:
-    """The share of shuffles that do as well as the real data, which counts as one of them."""
-    return float((1 + (null >= found - 1e-12).sum()) / (1 + len(null)))

@@ -1,13 +1,14 @@
 """Several models, sorted by their table and by how they were trained."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 from forge.analysis.conditions import conditions
 from forge.analysis.timing import Duration
+from forge.bins import binned
 from forge.errors import InputError, suggest
 from forge_apps.group.analysis.study import Study, fingerprint
 from forge_apps.group.recipes import BASELINES
@@ -15,14 +16,6 @@ from forge_apps.group.settings import GroupAnalyzeSettings
 
 _TABLE_KEYS = ("group", "operation", "table")
 _DATA_KEYS = ("train_fraction", "wrong_fraction")
-Item = TypeVar("Item")
-
-
-def sorted_by(key: Callable[[Item], Any], items: Iterable[Item]) -> dict[Any, list[Item]]:
-    bins: dict[Any, list[Item]] = {}
-    for item in items:
-        bins.setdefault(key(item), []).append(item)
-    return bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +56,7 @@ def _by_table(studies: Sequence[Study]) -> dict[str, list[Study]]:
         return name(study) if study.model.table is None else fingerprint(study.model.table)
 
     seen, tables = Counter[str](), {}
-    for same in sorted(sorted_by(identity, studies).values(), key=lambda same: (same[0].model.order, name(same[0]))):
+    for same in sorted(binned(identity, studies).values(), key=lambda same: (same[0].model.order, name(same[0]))):
         seen[label := name(same[0])] += 1
         tables[label if seen[label] == 1 else f"{label} ({seen[label]})"] = same
     return tables
@@ -106,7 +99,7 @@ class Field:
         table_of = {study: name for name, same in tables.items() for study in same}
         by_table = {name: list[Condition]() for name in tables}
         for method, places in methods.items():
-            for name, same in sorted_by(table_of.__getitem__, (studies[place] for place in places)).items():
+            for name, same in binned(table_of.__getitem__, (studies[place] for place in places)).items():
                 by_table[name].append(Condition(name, method, same))
         found = [condition for some in by_table.values() for condition in some]
         names = {name.casefold(): name for name in tables}
@@ -117,7 +110,7 @@ class Field:
 
     @property
     def tables(self) -> dict[str, list[Condition]]:
-        return sorted_by(lambda condition: condition.table, self.conditions)
+        return binned(lambda condition: condition.table, self.conditions)
 
     def label(self, condition: Condition) -> str:
         """As much of a condition's names as tells it from the others."""
@@ -135,7 +128,7 @@ def _baselines(found: Sequence[Condition], asked: str | None) -> dict[Condition,
         return one.settings.get("head") in BASELINES or any(word in one.method.lower() for word in ("mlp", "baseline"))
 
     baselines: dict[Condition, Condition] = {}
-    for alike in sorted_by(lambda one: (one.table, *map(one.settings.get, _DATA_KEYS)), found).values():
+    for alike in binned(lambda one: (one.table, *map(one.settings.get, _DATA_KEYS)), found).values():
         if asked is None:
             candidates = sorted(alike, key=lambda one: (one.settings.get("head") != "mlp", not is_rival(one)))
         else:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from forge.analysis.components import predicted_shares
-from forge.analysis.inference import LEAST_PAIRS, rank_sum_test, sign_test
+from forge.analysis.inference import LEAST_PAIRS, SIGNIFICANT, rank_sum_test, sign_test
 from forge.analysis.section import Section
-from forge.analysis.spectrum import SIGNIFICANT, TOP
+from forge.analysis.spectrum import TOP
+from forge.bins import binned
 from forge.groups.isotypic import Blocks
 from forge.runs.figures import Figure, ReportTable, literal
 from forge.words import counted
-from forge_apps.group.analysis.field import Condition, Field, sorted_by
+from forge_apps.group.analysis.field import Condition, Field
 from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, Numbers, listing, mean_and_error
 
 _SPECTRAL = {"top_10_mass": "top-10 mass", "entropy": "entropy, nats", "effective_modes": "effective modes"}
@@ -32,7 +33,7 @@ def _commonest_reason(field: Field, measure: str) -> str:
 
 def _by_seed(condition: Condition) -> dict[int, Numbers]:
     """A seed that was run twice has no one partner, and counting both would count one draw twice."""
-    seeds = sorted_by(lambda study: study.model.seed, (one for one in condition.studies if one.results["spectrum"]))
+    seeds = binned(lambda study: study.model.seed, (one for one in condition.studies if one.results["spectrum"]))
     return {seed: same[0].results["spectrum"] for seed, same in seeds.items() if seed is not None and len(same) == 1}
 
 
@@ -142,7 +143,7 @@ def _largest(blocks: Blocks) -> np.ndarray:
 def _twins(found: Mapping[Condition, Sequence[Numbers]], groups: Mapping[Condition, Blocks]) -> list[dict[str, Any]]:
     """Groups like D4 and Q8 under one method: their irreps have equal dimensions, but the largest differ in kind."""
     kinds = {one: sorted(blocks.indicators[_largest(blocks)]) for one, blocks in groups.items()}
-    alike = sorted_by(lambda one: (one.method, groups[one].characters.dimensions.tobytes()), groups).values()
+    alike = binned(lambda one: (one.method, groups[one].characters.dimensions.tobytes()), groups).values()
     entries = []
     for pair in (pair for some in alike for pair in combinations(some, 2) if kinds[pair[0]] != kinds[pair[1]]):
         shares = [_column(found[one], "largest_irreps_share").tolist() for one in pair]
@@ -206,7 +207,7 @@ def components_section(field: Field) -> Section | str:
 
 
 def timing_section(field: Field) -> Section | str:
-    entries, rows = [], []
+    entries, rows = list[dict[str, Any]](), []
     for one in field.conditions:
         grokked = [timing["axioms"] for timing in one.measured("axiom_timing") if timing["generalised"] is not None]
         for axiom in ("identity", "associativity", "inverse"):
@@ -222,7 +223,7 @@ def timing_section(field: Field) -> Section | str:
     if not entries:
         return "it needs a model that generalised, with a curve of an axiom's loss"
     said, threshold = [], field.studies[0].settings.axiom_threshold
-    for (axiom, off), some in sorted_by(lambda entry: (entry["axiom"], entry["weight"] == 0), entries).items():
+    for (axiom, off), some in binned(lambda entry: (entry["axiom"], entry["weight"] == 0), entries).items():
         first, total = (_column(some, key).sum() for key in ("first", "runs"))
         said.append(f"{axiom}{' at weight 0' * off} in {first} of {total}")
     finding = f"Among runs that grokked, an axiom's loss fell below {threshold:g} beforehand: {listing(said)}."

@@ -9,9 +9,10 @@ import numpy as np
 
 from forge.analysis.associator import associativity_growth, shuffled_table
 from forge.analysis.components import component_masses
+from forge.analysis.inference import SIGNIFICANT
 from forge.analysis.ranks import rank_bounds
 from forge.analysis.section import Section
-from forge.analysis.spectrum import SIGNIFICANT, TOP, dimension_shares
+from forge.analysis.spectrum import TOP, dimension_shares
 from forge.groups.characters import Characters
 from forge.groups.isotypic import Blocks
 from forge.runs.figures import ReportTable

@@ -10,9 +10,10 @@ from forge.analysis.associator import associativity_growth, shuffled_table
 from forge.analysis.ranks import rank_bounds
 from forge.analysis.section import Section
 from forge.analysis.wedderburn import separating_classes
+from forge.bins import binned
 from forge.runs.figures import ReportTable
 from forge.words import counted
-from forge_apps.group.analysis.field import Field, sorted_by
+from forge_apps.group.analysis.field import Field
 from forge_apps.group.analysis.mechanisms import components_section, spectra_section, timing_section
 from forge_apps.group.analysis.speed import scaling_section, speed_section
 from forge_apps.group.analysis.study import Study
@@ -98,7 +99,7 @@ def _population(field: Field) -> list[Section] | str:
         return "it needs `logits`, `hidden` and `readout`, or the weights that give them"
     from forge_apps.group.population.sections import population_sections
 
-    alike = max(sorted_by(_architecture, usable).values(), key=len)
+    alike = max(binned(_architecture, usable).values(), key=len)
     first, *rest = population_sections(alike)
     if len(alike) < len(models):
         chosen = f"A population has one architecture, so it is taken from the {len(alike)} models like {alike[0].name}."

@@ -11,9 +11,10 @@ import numpy as np
 from forge.analysis.inference import SpeedUp, speed_up
 from forge.analysis.scaling import LEAST_ORDERS, ScalingLaw, scaling_law
 from forge.analysis.section import Section
+from forge.bins import binned
 from forge.runs.figures import Figure, ReportTable, literal
 from forge.words import counted
-from forge_apps.group.analysis.field import Condition, Field, sorted_by
+from forge_apps.group.analysis.field import Condition, Field
 from forge_apps.group.analysis.figures import broken_curve
 from forge_apps.group.analysis.words import MOST_ROWS, MOST_SAID, listing, step
 
@@ -43,7 +44,7 @@ def _draw_curves(names: Sequence[str], panels: Mapping[str, Mapping[str, Conditi
 
 
 def _curve_figures(field: Field, timed: Sequence[Condition]) -> list[Figure]:
-    tables = sorted_by(lambda one: one.table, timed)
+    tables = binned(lambda one: one.table, timed)
     if len(field.methods) == 1:
         names, panels = list(tables), [("", {one.table: one for one in timed})]
     else:
@@ -176,7 +177,7 @@ def _draw_scaling(field: Field, laws: Mapping[str, ScalingLaw], axes: Any) -> No
     axes.set_ylim(low / 1.2, high * 2)
     for axis in (axes.xaxis, axes.yaxis):
         _plain_ticks(axis)
-    named = sorted_by(lambda one: one.order, (some[0] for some in field.tables.values()))
+    named = binned(lambda one: one.order, (some[0] for some in field.tables.values()))
     for order, tables in named.items() if len(named) <= 2 * MOST_IN_LEGEND else ():
         names = literal(listing([one.table for one in tables], 3))
         axes.text(order, 1, names, transform=axes.get_xaxis_transform(), rotation=90, ha="center", size="x-small")
@@ -188,7 +189,7 @@ def scaling_section(field: Field) -> Section | str | None:
     if len(field.tables) == 1:
         return None
     laws, entries, said = {}, [], []
-    for method, some in sorted_by(lambda one: one.method, field.conditions).items():
+    for method, some in binned(lambda one: one.method, field.conditions).items():
         runs = [
             (one.table, one.order, time)
             for one in some

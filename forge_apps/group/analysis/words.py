@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from forge.analysis.section import Section
+from forge.bins import binned
 
 Numbers = Mapping[str, Any]
 """The results of one measure."""
@@ -40,9 +41,7 @@ def span(low: int, high: int) -> str:
 
 def not_measured(reasons: Mapping[str, str]) -> list[Section]:
     """The section that says why each of these measures is missing, if any is."""
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in reasons.items():
-        by_reason.setdefault(reason, []).append(name)
+    by_reason = binned(reasons.__getitem__, reasons)
     parts = [f"{', '.join(names)} ({reason})" for reason, names in by_reason.items()]
     return [Section("Not measured", f"Not measured: {'; '.join(parts)}.")] if parts else []
 

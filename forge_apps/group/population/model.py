@@ -13,7 +13,7 @@ from forge.groups.table import UNKNOWN, listed
 from forge.registry import TABLE_HEADS
 from forge.runs.saved import SavedModel
 from forge.runs.store import load_tree
-from forge_apps.group.model import TableModel, predict_pairs
+from forge_apps.group.model import TableModel, known_cells, predict_pairs
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Population:
     def of(cls, description: Mapping[str, Any], heads: Mapping[int, nn.Module]) -> "Population":
         """From the task's description, and the members' heads by their numbers."""
         labels, cells = description["labels"], description["cells"].numpy()
-        known = np.unpackbits(description["known"].numpy(), count=cells.size).reshape(cells.shape).astype(bool)
+        known = known_cells(description)
         held_out = listed(np.where(known, UNKNOWN, cells)).astype(np.int64)
         members = [
             Member(

@@ -7,6 +7,7 @@ from typing import Any
 
 from forge.analysis.population import GROKKED
 from forge.apps import Outcome
+from forge.bins import binned
 from forge.runs.figures import Figure, ReportTable
 from forge.runs.session import Session
 from forge.training.fit import Fit
@@ -25,9 +26,7 @@ def _finite(step: float) -> int | None:
 
 
 def _schedule_table(trained: Trained) -> ReportTable:
-    groups: dict[tuple[float, str], Trained] = {}
-    for member, fit in trained:
-        groups.setdefault((member.lr, member.decay), []).append((member, fit))
+    groups = binned(lambda pair: (pair[0].lr, pair[0].decay), trained)
     rows = [
         [
             *schedule,

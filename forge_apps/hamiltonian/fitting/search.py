@@ -92,9 +92,7 @@ class Search:
             if (structure := replace(one.structure, friction=best.structure.friction)) not in tried:
                 trial = self.trials.fit(structure, best.length, best)
                 suffers = better(best.score, trial.score) or _fits_better(best, trial)
-                if not suffers and not drives(
-                    trial.model, trial.shot
-                ):
+                if not suffers and not drives(trial.model, trial.shot):
                     self._rivals = [_bare(best.structure)]
                     return _keep(trial)
         return best

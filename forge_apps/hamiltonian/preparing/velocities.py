@@ -96,6 +96,9 @@ def classify_rates(source: Source, names: list[str], rows: Recording) -> Rates:
         notes.append(
             f"The columns of rates are {factors} times the positions' own, as other units or masses make them."
         )
+        if source.symbols:
+            implied = rows.interval / np.median(measured)
+            notes.append(f"Check --dt. Velocities in Å/fs, or from ASE, put the frames {implied:.4g} fs apart.")
     if lagging:
         lag = lags[np.abs(found.factors[1] / doubt[1]).argmax()]
         notes.append(

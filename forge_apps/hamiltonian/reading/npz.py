@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from forge.errors import InputError
-from forge.npz import read_arrays
+from forge.npz import load_arrays
 from forge_apps.hamiltonian.reading.tabular import check_coordinates, with_rates
 from forge_apps.hamiltonian.recording import Recording, Source
 from forge_apps.hamiltonian.settings import HamiltonianSettings
@@ -39,7 +39,7 @@ def read_npz(path: Path, settings: HamiltonianSettings) -> Source:
     if settings.body:
         raise InputError(f"{path}: --body names a column of a table. Give the arrays an axis of bodies instead.")
     rates = settings.velocities or settings.momenta
-    arrays = read_arrays(path, filter(None, [*settings.positions, *rates, settings.time, settings.trajectory]), float)
+    arrays = load_arrays(path, filter(None, [*settings.positions, *rates, settings.time, settings.trajectory]), float)
     times, first = arrays.get(settings.time or ""), settings.positions[0]
     axis, shape = _time_axis(path, first, arrays[first], times), arrays[first].shape
     columns, names = [], []

@@ -153,7 +153,7 @@ def add_search(found: Findings, search: Search) -> None:
         "nothing to gain was not fitted, as its first rollout showed that it could remove only noise."
     )
     header = ("Structure", "Weights", "Rows in a rollout", "Error", "Verdict")
-    found.tables.append(ReportTable("What was kept and rejected", caption, header, rows))
+    found.tables.append(ReportTable("What was kept and rejected", caption, header, rows, appendix=True))
     tried = {trial.structure for trial in search.trials}
     screened = (one for ladder in search.screened for one in ladder)
     bests = sorted(screened, key=lambda one: (one.structure not in tried, one.misfit))
@@ -169,4 +169,4 @@ def add_search(found: Findings, search: Search) -> None:
         "accelerations on the same data."
     )
     columns = ("Structure", "Weights", "Error", "Verdict")
-    found.tables.append(ReportTable("Screened before the rollouts", caption, columns, list(kinds.values())))
+    found.tables.append(ReportTable("Screened before the rollouts", caption, columns, [*kinds.values()], appendix=True))

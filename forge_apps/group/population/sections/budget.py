@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forge.analysis.inference import SIGNIFICANT
 from forge.analysis.population.budget import (
     amplitude_variation,
     phase_concentration,
@@ -19,7 +20,7 @@ from forge.analysis.population.scaffold import agreement, ranked
 from forge.analysis.section import Section
 from forge.runs.figures import Figure, ReportTable
 from forge.words import first_few
-from forge_apps.group.population.sections.words import SIGNIFICANT, extent, names, noun
+from forge_apps.group.population.sections.words import extent, names, noun
 from forge_apps.group.population.settings import PopulationAnalyzeSettings
 
 LEAST_SEEDS = 3

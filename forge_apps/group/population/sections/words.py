@@ -6,8 +6,6 @@ import numpy as np
 
 from forge.analysis.population.sample import Sample
 
-SIGNIFICANT = 0.05
-
 
 def noun(sample: Sample) -> str:
     return "irrep" if sample.blocks.characters.generator is None else "frequency"
