@@ -78,7 +78,7 @@ class Verdict:
             f"{'Cross-validated' if self.data.cross_validated else 'Test'} {main.upper()} of {target.name}{about}: "
             f"{scores[main]:.4g}{unit} on {len(self.rows):,} molecules ({rest})."
         )
-        yield f"{self.baseline} gives {self.scores['baseline'][main]:#.3g}{unit}."
+        yield f"{self.baseline} gives {self.scores['baseline'][main]:.4g}{unit}."
         if "mlp" in self.scores:
             yield f"{RIVALS['mlp']}, trained alike, gives {self.scores['mlp'][main]:.4g}{unit}."
         if scores.get("r2", 1) < 0.1 or scores.get("auc", 1) < 0.6:
