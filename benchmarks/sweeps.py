@@ -8,17 +8,21 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import median
 
+import numpy as np
 import tomli_w
-from common import timed
+from common import spread, timed
 
 import forge
 
-WORKERS, SEEDS = 2, 12
+WORKERS, SEEDS, ROUNDS = 2, 12, 3
 TEN_SECONDS = {"group": "Z97", "recipe": "paper", "steps": 800}
 LOOP = "import forge, json, sys\nfor options in json.loads(sys.argv[1]): forge.train('group', **options)"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+AS_IN_MANUAL = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False", "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s"}
 SMALL_SEEDS = 16
 SMALL = {"group": "S3", "train_fraction": 0.7, "recipe": "paper", "dim": 16, "rank": 4, "steps": 1000}
 
@@ -40,13 +44,14 @@ def plain_loops(folder: Path) -> float:
 
 
 @contextmanager
-def cluster(folder: Path) -> Iterator[str]:
+def cluster(folder: Path, variables: dict[str, str]) -> Iterator[str]:
     from distributed import Client
 
     with ExitStack() as stack:
 
         def start(*arguments: str) -> None:
-            process = subprocess.Popen([sys.executable, "-m", "dask", *arguments, *LOOPBACK], stderr=subprocess.DEVNULL)
+            command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+            process = subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.DEVNULL)
             stack.enter_context(process)
             stack.callback(process.terminate)
 
@@ -59,23 +64,35 @@ def cluster(folder: Path) -> Iterator[str]:
         yield address
 
 
+def local(folder: Path) -> float:
+    file = sweep_file(folder.parent, TEN_SECONDS, SEEDS)
+    return timed("sweep", file, "--out", folder, "--workers", WORKERS).seconds
+
+
+def on_dask(variables: dict[str, str], folder: Path) -> float:
+    with cluster(folder.parent, variables) as address:
+        file = sweep_file(folder.parent, TEN_SECONDS, SEEDS)
+        return timed("sweep", file, "--out", folder, "--scheduler", address).seconds
+
+
 def overhead(folder: Path) -> None:
-    file, plain = sweep_file(folder, TEN_SECONDS, SEEDS), plain_loops(folder / "plain")
-    walls = {"plain": plain, "local": timed("sweep", file, "--out", folder / "local", "--workers", WORKERS).seconds}
-    with cluster(folder) as address:
-        walls["dask"] = timed("sweep", file, "--out", folder / "dask", "--scheduler", address).seconds
-    # The machine's speed drifts by as much as is to be measured, so each is also set against its own training time.
-    training = {
-        name: sum(forge.Run(run).results["train_seconds"] for run in (folder / name / "runs").iterdir()) / WORKERS
-        for name in walls
-    }
-    for name, wall in walls.items():
-        added = (wall - training[name]) - (plain - training["plain"])
+    """The machine's speed drifts by as much as is to be measured, so the ways take turns."""
+    ways = {"plain": plain_loops, "local": local, "dask": partial(on_dask, AS_IN_MANUAL), "stock": partial(on_dask, {})}
+    walls, training = ({name: list[float]() for name in ways} for _ in range(2))
+    for turn in range(ROUNDS):
+        for name in [*ways][turn:] + [*ways][:turn]:
+            (out := folder / f"{name}-{turn}" / "out").parent.mkdir()
+            walls[name].append(ways[name](out))
+            runs = (out / "runs").iterdir()
+            training[name].append(sum(forge.Run(run).results["train_seconds"] for run in runs) / WORKERS)
+    plain = median(walls["plain"])
+    rest = {name: median(np.subtract(walls[name], training[name])) for name in ways}
+    for name in ways:
         print(
-            f"{name}: {wall:.1f} s, of which training {training[name]:.1f}; {wall / plain - 1:+.1%} against the loop, "
-            f"or {added:+.1f} s, {added / plain:+.1%}, at equal training speed"
+            f"{name}: {spread(walls[name])} s, {median(walls[name]) / plain - 1:+.1%}; "
+            f"outside training {rest[name]:.1f} s, {(rest[name] - rest['plain']) / plain:+.1%}"
         )
-    print(f"The finished sweep again: {timed('sweep', file, '--out', folder / 'local')}")
+    print(f"The finished sweep again: {local(folder / 'local-0/out'):.2f} s")
 
 
 def batching(folder: Path) -> None:
