@@ -247,3 +247,11 @@ def test_every_answer_conserves_atoms_and_charge(left, right):
     assert is_balanced(answer)
     assert min(answer.coefficients) >= 0
     assert all(is_balanced(type(answer)(answer.species, answer.sides, one, [], [])) for one in answer.independent)
+
+
+def test_a_huge_subscript_is_balanced_without_the_solver():
+    found = balance("CH40 + O2 -> CO + CO2 + H1720O86 + H4301O20000000000268")
+    methane, oxygen, monoxide, dioxide, small, huge = found.coefficients
+    assert min(found.coefficients) > 0
+    assert (methane, 40 * methane) == (monoxide + dioxide, 1720 * small + 4301 * huge)
+    assert 2 * oxygen == monoxide + 2 * dioxide + 86 * small + 20000000000268 * huge

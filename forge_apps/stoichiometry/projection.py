@@ -16,6 +16,8 @@ from forge_apps.stoichiometry.settings import TIME_LIMIT
 
 MAX_SUM = 2**52
 """Floats hold every integer up to here, so no law's sum over a row may pass it."""
+MAX_SOLVER_COEFFICIENT = 10**9
+"""HiGHS has crashed the whole process on a law with a far larger one."""
 MAX_TIMEOUTS = 3
 TILT = 1e-8
 
@@ -152,6 +154,8 @@ def _solve_hard(
             show(done, "")
             if not len(species):
                 yield row, species, None, IMPOSSIBLE
+            elif np.abs(problem.laws).max() > MAX_SOLVER_COEFFICIENT:
+                yield row, species, None, TOO_LARGE
             elif timeouts == MAX_TIMEOUTS:
                 yield row, species, None, NOT_TRIED
             else:
