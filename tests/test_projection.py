@@ -92,6 +92,58 @@ def test_a_solver_that_runs_out_of_time_says_so_and_is_not_asked_for_ever():
     assert (found.values @ laws.T == totals)[found.balanced].all()
 
 
+@pytest.mark.parametrize("method", ["search", "milp"])
+@pytest.mark.parametrize(
+    ("laws", "known", "values"),
+    [
+        ([[85868, 4, 1, 6], [6, 547647, 3, 0]], [674, 544, 159, 967], [686.76, 561.85, 143.45, 850.99]),
+        (
+            [[4, 662, 5, 0, 0, 1], [1, 1, 2, 468091, 9811, 5]],
+            [7981, 2349, 5811, 686, 9308, 4217],
+            [7984.6, 2237.24, 5880.61, 757.26, 9400.06, 4263.37],
+        ),
+    ],
+)
+def test_large_coefficients_do_not_lose_a_known_answer(laws, known, values, method):
+    found = project(values, laws, np.dot(laws, known), lower=0, method=method)
+    assert not found.flags
+    assert found.distance[0] <= np.abs(np.subtract(values, known)).sum() + 1e-6
+
+
+def test_a_row_that_crashes_the_presolve_of_highs_is_answered_or_flagged():
+    laws = [[0, 1, 86023616, 0, 0, 0], [0, 5, 3, 4, -3, 0], [-3, 91481601, 5, 0, -1, -4], [-3, 2, 1, 0, 0, -5]]
+    totals = [774212558, 93, 1280742407, -20]
+    found = project([4.97, 14.42, 10.32, 2.64, 7.24, 11.27], laws, totals, lower=0, method="milp")
+    assert np.dot(laws, found.values[0]).tolist() == totals or found.flags == {0: projection.INEXACT}
+
+
+def test_far_bounds_change_nothing():
+    generator = np.random.default_rng(0)
+    laws, values = generator.integers(0, 7, (4, 8)), generator.normal(size=(12, 8)) * 2
+    bounded = project(values, laws, lower=-1e15, upper=1e15, method="milp")
+    assert not bounded.flags
+    assert bounded.distance == pytest.approx(project(values, laws).distance)
+
+
+def test_numbers_beyond_the_solver_are_named():
+    for laws, totals in (([[1, 10**10, -3]], 5), ([[1, 2, -3]], 10**10)):
+        assert project([0, 0, 0], laws, totals, method="milp").flags == {0: projection.BEYOND_THE_SOLVER}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_row_with_no_whole_answer_is_known_without_bounds(seed):
+    """The last species is held. With the others, a square matrix of laws has one real answer, whole or not."""
+    generator = np.random.default_rng(seed)
+    square = generator.integers(-1, 2, (3, 3)) + np.diag([2, 3, 4])
+    laws = np.column_stack([square, square @ [1, -1, 2], np.ones(3)])
+    totals = np.vstack([generator.integers(-9, 9, (6, 3)), generator.integers(-3, 3, (2, 3)) @ square.T])
+    real, far = np.linalg.solve(square, totals.T).T, np.array([np.inf] * 4 + [0])
+    impossible = np.flatnonzero(~np.isclose(real, real.round()).all(1)).tolist()
+    found = project(np.zeros((8, 5)), laws, totals, lower=-far, upper=far, method="milp", time_limit=2)
+    assert 0 < len(impossible) < 8
+    assert found.flags == dict.fromkeys(impossible, projection.IMPOSSIBLE)
+
+
 def test_a_wrong_answer_from_the_solver_is_never_passed_on(monkeypatch):
     monkeypatch.setattr(projection, "solve_row", lambda problem, _: (np.ones(problem.laws.shape[1]), "optimal"))
     found = project([[0.9, 0, 0, 0, 0, 0]], LAWS, method="milp")

@@ -89,7 +89,7 @@ def balance(equation: str, per: str | None = None, time_limit: float = TIME_LIMI
     if len(attempt.reactions) > 1:
         solution, proved = _smallest(attempt, len(terms), max(deadline - monotonic(), time_limit / 10))
         independent = [_dense(reaction, len(terms)) for reaction in sorted(attempt.reactions, key=size)]
-        which = "This is the smallest" if proved else "This one could not be proved the smallest in the time allowed"
+        which = "This is the smallest" if proved else "This one could not be proved the smallest"
         notes.append(f"The answer is not unique: {len(independent)} independent reactions mix in any ratio. {which}.")
     coefficients: list[Amount] = [*_dense(solution, len(terms))]
     if per is not None:

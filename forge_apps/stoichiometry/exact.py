@@ -52,12 +52,31 @@ def cancel(vector: Vector, own: int, other: Vector, others: int) -> Vector:
     divisor = gcd(own, others) * (1 if others > 0 else -1)
     scale, multiple = others // divisor, own // divisor
     result = vector.copy() if scale == 1 else {index: value * scale for index, value in vector.items()}
-    for index, value in other.items():
-        if entry := result.get(index, 0) - multiple * value:
-            result[index] = entry
-        else:
-            del result[index]
+    _subtract(result, multiple, other)
     return primitive(result)
+
+
+def _subtract(vector: Vector, multiple: int, other: Vector) -> None:
+    for index, value in other.items():
+        if entry := vector.get(index, 0) - multiple * value:
+            vector[index] = entry
+        else:
+            vector.pop(index, None)
+
+
+def is_whole_combination(target: Vector, vectors: Iterable[Vector], deadline: float = inf) -> bool:
+    """Whether whole multiples of the vectors add up to `target`. Euclid's algorithm brings them to echelon form."""
+    echelon: dict[int, Vector] = {}
+    for vector in map(dict, sorted(vectors, key=size)):
+        while vector and (pivot := echelon.setdefault(lead := min(vector), vector)) is not vector:
+            check_time(deadline)
+            _subtract(vector, vector[lead] // pivot[lead], pivot)
+            if lead in vector:
+                echelon[lead], vector = vector, pivot
+    rest = dict(target)
+    for lead, pivot in sorted(echelon.items()):
+        _subtract(rest, rest.get(lead, 0) // pivot[lead], pivot)
+    return not rest
 
 
 def meeting_order(constraints: Sequence[Vector]) -> Iterator[tuple[Vector, list[int]]]:

@@ -9,15 +9,13 @@ from numpy.typing import ArrayLike
 
 from forge.errors import InputError
 from forge.progress import progress_bar
-from forge_apps.stoichiometry.milp import solve_row
+from forge_apps.stoichiometry.milp import MAX_NUMBER, solve_row
 from forge_apps.stoichiometry.relaxation import Problem
 from forge_apps.stoichiometry.search import nearest_steps
 from forge_apps.stoichiometry.settings import TIME_LIMIT
 
 MAX_SUM = 2**52
 """Floats hold every integer up to here, so no law's sum over a row may pass it."""
-MAX_SOLVER_COEFFICIENT = 10**9
-"""HiGHS has crashed the whole process on a law with a far larger one."""
 MAX_TIMEOUTS = 3
 TILT = 1e-8
 
@@ -27,6 +25,8 @@ NOT_TRIED = f"not searched to the end, since {MAX_TIMEOUTS} hard rows had run ou
 IMPOSSIBLE = "no integers within the bounds obey the laws"
 TOO_LARGE = "the values are too large, or not finite"
 INEXACT = "the solver's answer failed the check in integers"
+BEYOND_THE_SOLVER = f"a law's coefficient, or the amount by which it is broken, is over {MAX_NUMBER:,}"
+UNANSWERED = {"infeasible": IMPOSSIBLE, "optimal": INEXACT, "out of time": OUT_OF_TIME, "too large": BEYOND_THE_SOLVER}
 
 
 @dataclass(frozen=True)
@@ -154,8 +154,6 @@ def _solve_hard(
             show(done, "")
             if not len(species):
                 yield row, species, None, IMPOSSIBLE
-            elif np.abs(problem.laws).max() > MAX_SOLVER_COEFFICIENT:
-                yield row, species, None, TOO_LARGE
             elif timeouts == MAX_TIMEOUTS:
                 yield row, species, None, NOT_TRIED
             else:
@@ -164,4 +162,4 @@ def _solve_hard(
                 if found is not None and _obeyed(problem, found[None])[0]:
                     yield row, species, found, "" if ending == "optimal" else NOT_PROVED
                 else:
-                    yield row, species, None, {"infeasible": IMPOSSIBLE, "optimal": INEXACT}.get(ending, OUT_OF_TIME)
+                    yield row, species, None, UNANSWERED[ending]
