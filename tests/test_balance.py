@@ -36,6 +36,7 @@ def rows_of(path):
         ("K4[Fe(CN)6]·3H2O", {"K": 4, "Fe": 1, "C": 6, "N": 6, "H": 6, "O": 3}),
         ("{[Co(NH3)6]2}3", {"Co": 6, "N": 36, "H": 108}),
         ("CaSO4.0.5H2O(s)", {"Ca": 1, "S": 1, "O": Fraction(9, 2), "H": 1}),
+        ("{CO}0.25H2O", {"C": Fraction(1, 4), "O": Fraction(5, 4), "H": 2}),
         ("WO2.9·2H2O", {"W": 1, "O": Fraction(49, 10), "H": 4}),
         ("Ba0,6Sr0,4TiO3", {"Ba": Fraction(3, 5), "Sr": Fraction(2, 5), "Ti": 1, "O": 3}),
         ("LiNi1/3Co2/3O2", {"Li": 1, "Ni": Fraction(1, 3), "Co": Fraction(2, 3), "O": 2}),

@@ -39,7 +39,7 @@ _TOKEN = re.compile(
     rf"(?:(?P<element>[A-Z][a-z]?)|(?P<close>[)\]}}]))(?P<count>{NUMBER})?"
     rf"|(?P<open>[(\[{{])| *(?P<dot>[·.]) *(?P<times>{NUMBER})? *|(?<=[\w)\]])[-=≡](?=[A-Z(\[])"
 )
-_WATER_AFTER_POINT = re.compile(r"(?<![A-Za-z)\]]0)\.(?=(?:[0-9]+(?:[./][0-9]+)?|[½⅓⅔¼¾])? ?\(?[HD]2O\)?\Z)")
+_WATER_AFTER_POINT = re.compile(r"(?<![A-Za-z)\]}]0)\.(?=(?:[0-9]+(?:[./][0-9]+)?|[½⅓⅔¼¾])? ?\(?[HD]2O\)?\Z)")
 _POINT_BEFORE_COMPOUND = re.compile(r"(?:O[0-9]+\.[0-9]+[A-Z][a-z]?[0-9]*O[0-9]*(?:·|\Z)|[1-9]\.[0-9]+(?:NH3|HCl)\Z)")
 _OXIDATION_STATE = re.compile(r"(?<=[A-Za-z])\((?:I{1,3}|IV|VI{0,3})\)(?![0-9])")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
